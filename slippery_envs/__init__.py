@@ -1,0 +1,1 @@
+"""Continual reinforcement learning in worlds that keep changing."""

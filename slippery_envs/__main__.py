@@ -1,0 +1,4 @@
+from slippery_envs.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="slippery")

@@ -1,0 +1,21 @@
+"""The `slippery` command. Each subcommand imports its heavy libraries only when it runs."""
+
+from typing import Any
+
+import click
+
+from slippery_envs.errors import SlipperyError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except (SlipperyError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, commands=[])
+@click.version_option(package_name="slippery-envs")
+def main() -> None:
+    """A benchmark for loss of plasticity in continual reinforcement learning."""

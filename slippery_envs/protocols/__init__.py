@@ -1,0 +1,1 @@
+"""The vocabulary: protocols, entries, the agent interfaces and run records."""
