@@ -1,0 +1,1 @@
+"""The reference rules, one to a file."""
