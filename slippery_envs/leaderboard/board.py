@@ -1,0 +1,66 @@
+"""Everything that is known about one protocol's runs, computed once for all outputs."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import pandas as pd
+
+from slippery_envs import evaluation
+from slippery_envs.evaluation.runs import Run
+from slippery_envs.evaluation.seeds import collapse_rule
+from slippery_envs.protocols.protocol import CollapseRule, Protocol
+
+BASELINES = ("adam-tuned", "adam")  # improvement is reported over the first of these that ran
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Board:
+    runs: list[Run]
+    collapse: CollapseRule | None = None  # in the place of the protocol's rule
+
+    @property
+    def name(self) -> str:
+        return self.runs[0].protocol
+
+    @property
+    def protocol(self) -> Protocol | None:
+        return self.runs[0].terms
+
+    @property
+    def rule(self) -> CollapseRule | None:
+        return collapse_rule(self.runs[0], self.collapse)
+
+    @functools.cached_property
+    def seeds(self) -> pd.DataFrame:
+        return evaluation.seed_scores(self.runs, self.collapse)
+
+    @functools.cached_property
+    def pairs(self) -> pd.DataFrame:
+        return evaluation.improvement(self.seeds)
+
+    @functools.cached_property
+    def entries(self) -> pd.DataFrame:
+        return evaluation.entry_scores(self.seeds, self.pairs)
+
+    @functools.cached_property
+    def thresholds(self) -> pd.DataFrame:
+        return evaluation.collapse_thresholds(self.runs, self.collapse)
+
+    @functools.cached_property
+    def curves(self) -> pd.DataFrame:
+        return evaluation.curve_bands(self.runs)
+
+    @functools.cached_property
+    def baseline(self) -> str | None:
+        names = set(self.entries["entry"])
+        return next((name for name in BASELINES if name in names), None)
+
+
+def boards(runs: Iterable[Run], collapse: CollapseRule | None = None) -> list[Board]:
+    """One for each protocol, the one with most entries first."""
+    tables: dict[str, list[Run]] = {}
+    for run in runs:
+        tables.setdefault(run.protocol, []).append(run)
+    ordered = sorted(tables, key=lambda name: (-len({run.entry for run in tables[name]}), name))
+    return [Board(tables[name], collapse) for name in ordered]

@@ -1,0 +1,186 @@
+"""A board's tables as cells of plain text, the same for the terminal, Markdown, LaTeX and the page."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from slippery_envs.evaluation.collapses import describe
+from slippery_envs.evaluation.entries import RETURNS
+from slippery_envs.evaluation.runs import listed
+from slippery_envs.leaderboard import text
+from slippery_envs.leaderboard.board import Board
+
+Format = Callable[[float], str]
+Row = dict[str, Any]
+TASK_COLUMNS = {
+    "task_score": "Task score",
+    "plasticity_loss": "Plasticity loss",
+    "transfer": "Transfer",
+    "retention": "Retention",
+}
+TEXT_COLUMNS = {"Entry", "Division", "Over", "Onsets", "Status"}  # aligned left
+
+
+class Table(NamedTuple):
+    title: str
+    cells: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def table(title: str, rows: Iterable[Row], notes: Iterable[str] = ()) -> Table:
+    cells = pd.DataFrame([{name: text.printable(str(cell)) for name, cell in row.items()} for row in rows])
+    return Table(text.printable(title), cells, tuple(map(text.printable, notes)))
+
+
+def scaled(entries: pd.DataFrame, metrics: Iterable[str], digits: int = 4) -> Format:
+    decimals = text.decimals_for(entries[list(metrics)].to_numpy(float).ravel(), digits)
+    return functools.partial(text.number, decimals=decimals)
+
+
+def spread(value: float, low: float, high: float, show: Format) -> str:
+    is_whole = all(map(math.isfinite, (value, low, high)))
+    return f"{show(value)} ({show(low)} to {show(high)})" if is_whole else show(value)
+
+
+def _estimate(entry: Row, metric: str, show: Format) -> str:
+    return spread(entry[metric], entry[f"{metric}_low"], entry[f"{metric}_high"], show)
+
+
+def _chance(pair: Row) -> str:
+    cell = spread(pair["probability"], pair["low"], pair["high"], functools.partial(text.number, decimals=2))
+    return f"{cell} (too few seeds)" if math.isnan(pair["low"]) and cell != text.MISSING else cell
+
+
+def _count(found: int, seeds: int, is_decided: bool) -> str:
+    return f"{found} of {seeds}" if is_decided else f"at least {found} of {seeds}" if found else "unknown"
+
+
+def _collapses(entry: Row, column: str = "collapses") -> str:
+    return _count(entry[f"{column}_found"], entry["seeds"], not math.isnan(entry[column]))
+
+
+def title(board: Board) -> str:
+    if board.protocol is None:
+        return board.name
+    return f"{board.name}, version {board.protocol.version}{' (draft)' * (board.protocol.version == 0)}"
+
+
+def main_table(board: Board, with_baseline: bool = True) -> Table:
+    entries, show = board.entries, scaled(board.entries, RETURNS)
+    pairs = board.pairs[board.pairs["over"] == (board.baseline if with_baseline else None)]
+    chances = {pair["entry"]: pair for pair in pairs.to_dict("records")}
+    rows = []
+    for entry in entries.to_dict("records"):
+        is_provisional = entry["standing"] == "provisional"
+        row: Row = {}
+        if entries["division"].nunique() > 1 or entry["division"] == "open":
+            row["Division"] = entry["division"]
+        if board.protocol:
+            row["Rank"] = "-" if entry["standing"] == "unranked" else f"{entry['rank']}{'*' * is_provisional}"
+        row["Entry"] = entry["entry"]
+        row["Seeds"] = f"{entry['seeds']} of {entry['seeds_due']}" if is_provisional else entry["seeds"]
+        row |= {metric.capitalize(): _estimate(entry, metric, show) for metric in RETURNS}
+        if board.rule:
+            row["Collapses"] = _collapses(entry)
+        if chances:
+            row[f"P(beats {board.baseline})"] = _chance(chances[entry["entry"]]) if entry["entry"] in chances else "-"
+        rows.append(row)
+
+    legend = "Returns are the IQM across seeds, with its 95% interval."
+    if (entries["standing"] == "provisional").any():
+        legend += " A rank with * is provisional: not all seeds have run."
+    if not board.rule:
+        legend += " Collapses are counted when --collapse-drop and --collapse-steps give the rule."
+    return table(title(board), rows, [legend, *_no_overlap(pairs), *_notes(entries)])
+
+
+def _notes(entries: pd.DataFrame) -> list[str]:
+    """Each note once, after the entries that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    for name, notes in zip(entries["entry"], entries["notes"], strict=True):
+        for note in notes:
+            concerned.setdefault(note, []).append(name)
+    return [f"{', '.join(names)}: {note}." for note, names in concerned.items()]
+
+
+def quartile_table(board: Board) -> Table:
+    show = scaled(board.entries, RETURNS)
+    rows = [
+        {
+            "Entry": entry["entry"],
+            **{name.capitalize(): f"{show(entry[f'{name}_q25'])} to {show(entry[f'{name}_q75'])}" for name in RETURNS},
+            "Step of the peak (IQM)": _estimate(entry, "peak_step", text.steps),
+        }
+        for entry in board.entries.to_dict("records")
+    ]
+    return table("Quartiles across seeds", rows)
+
+
+def task_table(board: Board) -> Table | None:
+    if board.protocol is None:
+        return None
+    show = scaled(board.entries, TASK_COLUMNS, digits=3)
+    columns = {metric: (label, show) for metric, label in TASK_COLUMNS.items()}
+    columns["recovery_steps"] = ("Steps to recover", text.steps)
+    present = {metric: column for metric, column in columns.items() if board.entries[metric].notna().any()}
+    rows = [
+        {"Entry": entry["entry"]} | {label: _estimate(entry, metric, form) for metric, (label, form) in present.items()}
+        for entry in board.entries.to_dict("records")
+    ]
+    notes = ["A seed that stopped counts as the worst; a figure or interval that this reaches is left out."]
+    is_stopped = (board.seeds["status"] != "complete").any()
+    return table("Tasks, in reward per step", rows, notes if is_stopped else ()) if present else None
+
+
+def collapse_table(board: Board) -> Table | None:
+    if board.rule is None:
+        return None
+    paper_rule = board.protocol.scoring.paper_collapse if board.protocol else None
+    depths: dict[str, Row] = {}
+    for point in board.thresholds[board.thresholds["depth"] != 1].to_dict("records"):
+        count = f"{point['collapses']}{'+' * bool(point['undecided'])}"
+        depths.setdefault(point["entry"], {})[f"Drop x{point['depth']:g}"] = count
+    rows = []
+    for entry in board.entries.to_dict("records"):
+        low, high = entry["collapses_low"], entry["collapses_high"]
+        row = {
+            "Entry": entry["entry"],
+            "Collapses": _collapses(entry),
+            "Rate (95%)": text.MISSING if math.isnan(low) else f"{low:.0%} to {high:.0%}",
+            **depths[entry["entry"]],
+            **({"Paper's rule": _collapses(entry, "paper_collapses")} if paper_rule else {}),
+            "Onsets": listed(map(text.steps, entry["collapse_onsets"]), most=15) or "-",
+        }
+        rows.append(row)
+    notes = [f"A collapse is a curve {describe(board.rule)}."]
+    notes += [f"By the paper's rule it is {describe(paper_rule)}."] if paper_rule else []
+    notes += ["A count with + is a lower bound."] if board.thresholds["undecided"].any() else []
+    return table("Collapses", rows, notes)
+
+
+def improvement_table(pairs: pd.DataFrame) -> Table | None:
+    rows = [
+        {"Entry": pair["entry"], "Over": pair["over"], "Probability": _chance(pair)}
+        for pair in pairs.to_dict("records")
+    ]
+    note = "The chance that a seed of the entry has a higher average return than a seed of the other (95% interval)."
+    return table("Probability of improvement", rows, [note, *_no_overlap(pairs)]) if rows else None
+
+
+def _no_overlap(pairs: pd.DataFrame) -> list[str]:
+    note = "A probability's interval has no width when the seeds do not overlap. That is not certainty."
+    return [note] if (pairs["low"] == pairs["high"]).any() else []
+
+
+def neighbour_pairs(board: Board) -> pd.DataFrame:
+    """Each entry over the next one in the table."""
+    order = board.entries["entry"]
+    return pd.DataFrame({"entry": order, "over": order.shift(-1, fill_value="")}).merge(board.pairs)
+
+
+def all_tables(board: Board) -> list[Table]:
+    tables = [main_table(board), quartile_table(board), improvement_table(neighbour_pairs(board))]
+    return [each for each in (*tables, collapse_table(board), task_table(board)) if each is not None]
