@@ -1,0 +1,143 @@
+"""One robot as a Brax environment, to `jit`, `vmap` and `scan`."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from slippery_envs.envs.catalogue import EPISODE_STEPS
+from slippery_envs.envs.hosted import checked_action
+from slippery_envs.envs.quiet_brax import Env, State, Wrapper, mjx
+from slippery_envs.envs.robots import SUBSTEPS, load_robot
+from slippery_envs.envs.schedule import MAX_COPIES, friction_schedule, whole_number
+from slippery_envs.errors import SlipperyError
+from slippery_envs.physics import xla
+from slippery_envs.physics.batching import any_copy
+
+
+@struct.dataclass
+class Joints:
+    """The whole physical state: MuJoCo's qpos and qvel, under Brax's names."""
+
+    q: jax.Array
+    qd: jax.Array
+
+
+class SlipperyBraxEnv(Env):
+    """The clock lives in `info`, which Brax's autoreset leaves alone, and advances by `num_envs` at each step."""
+
+    def __init__(self, robot: str, num_envs: int = 1, backend: str | None = None, **schedule: Any) -> None:
+        if backend not in (None, "batched", "mjx"):
+            raise SlipperyError(f"backend must be 'batched' or 'mjx', not {backend!r}")
+        self.schedule = friction_schedule(**schedule)
+        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_COPIES)
+        self.robot = load_robot(robot)
+        self.dt = self.robot.dt
+        self._backend = backend or ("batched" if xla.has_kernels() else "mjx")
+        self._run = xla.call if xla.has_kernels() else xla.evaluate
+        if self._backend == "mjx":
+            self._mjx_model = mjx.put_model(self.robot.mujoco_model())
+
+    def reset(self, rng: jax.Array) -> State:
+        joints, observation = self.start(rng)
+        task, zero = jnp.zeros((), jnp.int32), jnp.zeros((), jnp.float32)
+        info = {"task": task, "friction": self._friction(task), "clock": {"task": task, "steps": task}}
+        return State(joints, observation, zero, zero, {}, info)
+
+    def start(self, rng: jax.Array) -> tuple[Joints, jax.Array]:
+        """An episode's first state and observation."""
+        position_key, velocity_key = jax.random.split(rng)
+        draw_velocity = jax.random.normal if self.robot.normal_velocity_noise else jax.random.uniform
+        start = self._run(
+            self.robot.start_program,
+            qpos=jax.random.uniform(position_key, (self.robot.nq,), jnp.float32),
+            qvel=draw_velocity(velocity_key, (self.robot.nv,), jnp.float32),
+        )
+        return Joints(start["qpos"], start["qvel"]), start["observation"]
+
+    def step(self, state: State, action: jax.Array) -> State:
+        action = jnp.asarray(action)
+        # While tracing only the shape is known. A NaN action then gives NaN observations and rewards.
+        is_traced = isinstance(action, jax.core.Tracer)
+        checked_action(np.zeros(action.shape) if is_traced else action, (self.action_size,))
+
+        clock, joints = state.info["clock"], state.pipeline_state
+        friction = self._friction(clock["task"])
+        advance = self._advance_on_mjx if self._backend == "mjx" else self._advance
+        result = advance(qpos=joints.q, qvel=joints.qd, action=action, friction=friction[None])
+        boundaries, steps = jnp.divmod(clock["steps"] + self.num_envs, self.schedule.steps_per_task)
+        info = {"task": clock["task"], "friction": friction, "clock": {"task": clock["task"] + boundaries, "steps": steps}}
+        return state.replace(
+            pipeline_state=Joints(result["qpos"], result["qvel"]),
+            obs=result["observation"],
+            reward=result["reward"][0],
+            done=result["terminated"][0],
+            info=state.info | info,
+        )
+
+    def _friction(self, task: jax.Array) -> jax.Array:
+        return jnp.asarray(self.schedule.frictions, jnp.float32)[task % len(self.schedule.frictions)]
+
+    def _advance(self, **rows: jax.Array) -> xla.Arrays:
+        return self._run(self.robot.step_program(self.schedule.frictions), **rows)
+
+    def _advance_on_mjx(self, qpos: jax.Array, qvel: jax.Array, action: jax.Array, friction: jax.Array) -> xla.Arrays:
+        model = self._mjx_model.replace(geom_friction=self._mjx_model.geom_friction.at[:, 0].set(friction))
+        data = mjx.make_data(model).replace(qpos=qpos, qvel=qvel, ctrl=self.robot.control_range * action)
+        # A GPU's default precision for products has only ten bits.
+        with jax.default_matmul_precision("highest"):
+            data = jax.lax.fori_loop(0, SUBSTEPS, lambda _, data: mjx.step(model, data), data)
+        after = {"qpos": data.qpos, "qvel": data.qvel}
+        return after | self._run(self.robot.outcome_program, qpos_before=qpos, action=action, **after)
+
+    @property
+    def observation_size(self) -> int:
+        return self.robot.observation_size
+
+    @property
+    def action_size(self) -> int:
+        return self.robot.action_size
+
+    @property
+    def backend(self) -> str:
+        return self._backend
+
+
+class Episodes(Wrapper):
+    """Truncation and autoreset. Unlike Brax's own, it draws every start anew and keeps the final observation.
+
+    `done` marks an episode's end for either reason, and `obs` is then the next episode's first. `info` gains
+    `final_obs` (the true successor at every step) and the flags `terminated` and `truncated`.
+    """
+
+    def __init__(self, env: Env, episode_length: int = EPISODE_STEPS) -> None:
+        super().__init__(env)
+        self.episode_length = episode_length
+
+    def reset(self, rng: jax.Array) -> State:
+        rng, first = jax.random.split(rng)
+        state, no = self.env.reset(first), jnp.zeros((), bool)
+        info = {"rng": rng, "steps": jnp.zeros((), jnp.int32), "final_obs": state.obs, "terminated": no, "truncated": no}
+        return state.replace(info=state.info | info)
+
+    def step(self, state: State, action: jax.Array) -> State:
+        state = self.env.step(state, action)
+        steps = state.info["steps"] + 1
+        terminated, truncated = state.done > 0, steps >= self.episode_length
+        done = terminated | truncated
+
+        def restart_if_done(current: tuple[jax.Array, Joints, jax.Array]) -> tuple[jax.Array, Joints, jax.Array]:
+            rng, key = jax.random.split(current[0])
+            return jax.tree.map(functools.partial(jax.lax.select, done), (rng, *self.env.start(key)), current)
+
+        current = (state.info["rng"], state.pipeline_state, state.obs)
+        if jax.default_backend() == "cpu":
+            rng, joints, observation = jax.lax.cond(any_copy(done), restart_if_done, lambda same: same, current)
+        else:  # on an accelerator a branch costs more than the draws that it saves
+            rng, joints, observation = restart_if_done(current)
+        info = {"final_obs": state.obs, "terminated": terminated, "truncated": truncated}
+        info |= {"rng": rng, "steps": jnp.where(done, 0, steps)}
+        return state.replace(pipeline_state=joints, obs=observation, done=done.astype(jnp.float32), info=state.info | info)

@@ -1,0 +1,64 @@
+"""Drawing a robot."""
+
+import os
+import sys
+from typing import Any
+from unittest import mock
+
+import mujoco
+import numpy as np
+
+from slippery_envs.errors import SlipperyError
+
+RENDER_MODES = ["human", "rgb_array"]
+_NO_OPENGL = (
+    "MuJoCo found no OpenGL to render with. With no screen, install EGL (on Debian: libegl1 libegl-mesa0 "
+    "libgl1-mesa-dri), or OSMesa (libosmesa6) and set MUJOCO_GL=osmesa."
+)
+
+
+class Camera:
+    """Follows the robot. It opens nothing until the first frame."""
+
+    def __init__(self, mode: str | None, modes: list[str], width: int, height: int) -> None:
+        if mode is not None and mode not in modes:
+            raise SlipperyError(f"render_mode must be one of {modes}, not {mode!r}")
+        self.mode, self.width, self.height = mode, width, height
+        self._renderer: Any = None
+        self._failed = False
+
+    def render(self, model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray | None:
+        if self.mode is None:
+            return None
+        mujoco.mj_kinematics(model, data)  # after a step the bodies' poses are one substep old
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_camlight(model, data)
+        if self._renderer is None:
+            return self._first_frame(model, data)
+        return self._renderer.render(self.mode)
+
+    def _first_frame(self, model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray | None:
+        from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
+
+        if self._failed:  # a second try would abort the process
+            raise SlipperyError(_NO_OPENGL)
+        screenless = sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"} & set(os.environ)
+        if screenless and self.mode == "human":
+            raise SlipperyError("render_mode='human' needs a screen. Without one, use 'rgb_array'.")
+        renderer = MujocoRenderer(model, data, width=self.width, height=self.height, camera_name="track")
+        try:
+            with mock.patch.dict(os.environ, {"MUJOCO_GL": "egl"} if screenless else {}):
+                frame = renderer.render(self.mode)
+        except Exception as error:
+            self._failed = True
+            raise SlipperyError(_NO_OPENGL) from error
+        self._renderer = renderer
+        return frame
+
+    def close(self) -> None:
+        if self._renderer is not None:
+            self._renderer.close()
+            self._renderer = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_renderer": None}

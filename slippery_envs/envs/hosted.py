@@ -1,0 +1,48 @@
+"""What the single and the vector Gymnasium environment share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from slippery_envs.envs.robots import Robot
+from slippery_envs.errors import SlipperyError
+from slippery_envs.physics.cpu import Batch
+
+
+def spaces(robot: Robot) -> tuple[Box, Box]:
+    """The observation and action spaces of one copy."""
+    return Box(-np.inf, np.inf, (robot.observation_size,), np.float32), Box(-1, 1, (robot.action_size,), np.float32)
+
+
+def checked_action(action: Any, shape: tuple[int, ...]) -> np.ndarray:
+    action = np.asarray(action)
+    if action.shape != shape:
+        raise SlipperyError(f"The action must have the shape {shape}, not {action.shape}")
+    if action.dtype.kind not in "fiu":
+        raise SlipperyError(f"The action must hold numbers, not {action.dtype}")
+    if not np.isfinite(action).all():
+        if action.ndim == 1:
+            raise SlipperyError(f"The action is not finite: {action}")
+        copy = np.argwhere(~np.isfinite(action))[0, 0]
+        raise SlipperyError(f"The action of copy {copy} is not finite: {action[copy]}")
+    return action
+
+
+class Starts:
+    """Draws first states. Each copy has its own generator, so its episodes depend on its seed alone."""
+
+    def __init__(self, robot: Robot, copies: int) -> None:
+        self._batch = Batch(robot.start_program, copies)
+        generator = np.random.Generator
+        self._draw_velocity: Any = generator.standard_normal if robot.normal_velocity_noise else generator.random
+
+    def draw(self, generators: Iterable[np.random.Generator]) -> dict[str, np.ndarray]:
+        arrays, count = self._batch.arrays, 0
+        for generator, qpos, qvel in zip(generators, arrays["qpos"], arrays["qvel"], strict=False):
+            generator.random(out=qpos, dtype=np.float32)
+            self._draw_velocity(generator, out=qvel, dtype=np.float32)
+            count += 1
+        self._batch.run(count)
+        return {name: array[:count] for name, array in arrays.items()}
