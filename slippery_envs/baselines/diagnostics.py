@@ -89,7 +89,7 @@ def diagnose(
 
     `parameters`, `gradients` and `mass_reset` go layer by layer: the hidden ones in the trace's order, then the rest.
     """
-    found = {}
+    found: dict[str, Array] = {}
     norms = {"parameter_norm": parameters, "gradient_norm": gradients}
     for index, (z, h) in enumerate(zip(*trace, strict=True)):
         z, h = _samples(z), _samples(h)

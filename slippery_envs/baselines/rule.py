@@ -82,6 +82,10 @@ class Edit(NamedTuple):
     clear_second_moment: Array = None
     fold: Array = None  # mean activation, (units,) or (units, parts): the next bias takes over what `outgoing` loses
 
+    @property
+    def clears_moments(self) -> bool:
+        return self.clear_first_moment is not None or self.clear_second_moment is not None
+
 
 class Rule:
     """Subclass this as a frozen dataclass and define the functions that you need.
@@ -107,7 +111,7 @@ class Rule:
         return state
 
     def has_work(self, state: State) -> Array:
-        """Saves time for a rule that looks often and acts seldom: `decide` is skipped unless some layer has work."""
+        """False promises that `decide` would change nothing now, so that an adapter may skip it."""
         return True
 
     def decide(self, state: State, layer: Layer) -> tuple[State, Edit]:

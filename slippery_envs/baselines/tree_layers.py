@@ -54,7 +54,7 @@ def native(array: jax.Array, like: jax.Array) -> jax.Array:
 
 def read(layers: Sequence[TreeLayer], tree: Any) -> Neutral:
     """A tree shaped like the parameters, in the neutral layout. A layer is named by the path of its weights."""
-    leaves = by_path(tree)
+    leaves = {path: jax.numpy.asarray(leaf) for path, leaf in by_path(tree).items()}
     return {layer.weights: {role: neutral(leaves[path]) for role, path in layer.paths.items()} for layer in layers}
 
 
@@ -85,7 +85,7 @@ def wire(layers: Sequence[TreeLayer], params: Any) -> Wiring:
                     f"{path} has shape {shapes[path]}, which does not fit as {role} of {layer.weights}."
                 )
     for path, shape in shapes.items():
-        if path not in listed and sum(size > 1 for size in shape) > 1:
+        if path not in listed and math.prod(shape[:-1]) > 1:
             raise SlipperyError(f"{path} belongs to none of the layers, so the rules would miss it. List it.")
 
     inputs: dict[str, tuple[Link, ...]] = {}

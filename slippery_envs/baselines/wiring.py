@@ -75,11 +75,16 @@ class Wiring:
             blocks.append(xp.reshape(xp.permute_dims(block, (1, 0, 2)), (units, -1)))
         return blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1)
 
+    def touched(self, edits: Mapping[str, Edit]) -> list[str]:
+        """The edited layers and their readers, in order."""
+        names = {*edits, *(reader for name in edits for reader, _ in self.readers[name])}
+        return [name for name in self.inputs if name in names]
+
     def edited(self, parameters: Neutral, edits: Mapping[str, Edit], draw: Draw) -> Neutral:
         """The parameters that the edits change: first biases take over, then incoming weights, then outgoing ones."""
         changed = {}
-        for name, links in self.inputs.items():
-            old, edit = parameters[name], edits.get(name, Edit())
+        for name in filter(parameters.__contains__, self.touched(edits)):
+            old, edit, links = parameters[name], edits.get(name, Edit()), self.inputs[name]
             xp, new = array_namespace(old["weights"]), dict(old)
             cuts = [(link, edits[link.source]) for link in links if link.source in edits]
             cuts = [(link, cut) for link, cut in cuts if cut.keep_outgoing is not None]
@@ -92,7 +97,7 @@ class Wiring:
             if edit.fresh is not None:
                 new["weights"] = new["weights"] + edit.fresh[:, None] * draw(name, "weights")
             if edit.keep_bias is not None:
-                for role in old.keys() - {"weights"}:
+                for role in sorted(old.keys() - {"weights"}):
                     start = START[role] if role in START else draw(name, role)
                     new[role] = edit.keep_bias * new[role] + (1 - edit.keep_bias) * start
             for link, cut in cuts:
@@ -103,15 +108,16 @@ class Wiring:
     def cleared(self, moment: Array, kind: str, name: str, role: str, edits: Mapping[str, Edit]) -> Array:
         """One array of an optimiser's state after the edits. `kind` is what the optimiser calls it."""
         owners = [name, *(link.source for link in self.inputs[name] if role == "weights")]
-        pairs = {owner: edits[owner][4:6] for owner in owners if owner in edits}
-        if all(mask is None for pair in pairs.values() for mask in pair):
+        clearing = {owner: edits[owner] for owner in owners if owner in edits and edits[owner].clears_moments}
+        if not clearing:
             return moment
         if kind not in FIRST_MOMENTS | SECOND_MOMENTS:
             raise SlipperyError(
                 f"Layer {name}: the optimiser keeps {kind!r}, which is no moment that a reset can clear. "
                 "Use Adam, RMSprop, SGD or one of their kin, or a rule that leaves moments alone, such as CCBP."
             )
-        masks = {owner: pair[kind in SECOND_MOMENTS] for owner, pair in pairs.items()}
+        field = "clear_first_moment" if kind in FIRST_MOMENTS else "clear_second_moment"
+        masks = {owner: getattr(edit, field) for owner, edit in clearing.items()}
         xp = array_namespace(moment)
         if masks.get(name) is not None:
             moment = xp.where((masks[name][:, None] if role == "weights" else masks[name]) != 0, 0.0, moment)
