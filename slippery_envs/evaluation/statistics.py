@@ -77,9 +77,10 @@ def probability_of_improvement(first: ArrayLike, second: ArrayLike) -> Estimate:
     wins = (x[:, None] > y) + (x[:, None] == y) / 2
     if not _has_interval(x, y):
         return Estimate(float(wins.mean()))
-    # Sums of halves are exact in floating point, so no machine's rounding can move a bound across 0.5.
-    won = np.einsum("rj,rj->r", _counts(len(x), PAIR_RESAMPLES, 0) @ wins, _counts(len(y), PAIR_RESAMPLES, 1))
-    low, high = _interval(won) / wins.size
+    # These sums of halves are exact even in 32 bits, so no machine's rounding can move a bound across 0.5.
+    beaten = _counts(len(x), PAIR_RESAMPLES, 0) @ wins.astype(np.float32)
+    won = np.einsum("rj,rj->r", beaten, _counts(len(y), PAIR_RESAMPLES, 1))
+    low, high = _interval(np.sort(won).astype(float)) / wins.size
     return Estimate(float(wins.mean()), low, high)
 
 
@@ -95,7 +96,8 @@ def performance_profile(strata: Sequence[ArrayLike], thresholds: ArrayLike) -> n
     if not _has_interval(*scores):
         return np.vstack([share, np.full((2, len(share)), np.nan)])
     resampled = [
-        _counts(len(marks), PROFILE_RESAMPLES, stream) @ marks / len(marks) for stream, marks in enumerate(above)
+        _counts(len(marks), PROFILE_RESAMPLES, stream) @ marks.astype(float) / len(marks)
+        for stream, marks in enumerate(above)
     ]
     return np.vstack([share, _interval(np.mean(resampled, axis=0))])
 
@@ -136,7 +138,7 @@ def _draws(seeds: int, resamples: int, stream: int) -> np.ndarray:
 def _counts(seeds: int, resamples: int, stream: int) -> np.ndarray:
     """How often each resample holds each seed."""
     cells = _draws(seeds, resamples, stream) + seeds * np.arange(resamples)[:, None]
-    return np.bincount(cells.ravel(), minlength=resamples * seeds).reshape(resamples, seeds).astype(float)
+    return np.bincount(cells.ravel(), minlength=resamples * seeds).reshape(resamples, seeds).astype(np.float32)
 
 
 def _resampled_iqm(scores: np.ndarray, stream: int) -> np.ndarray:

@@ -21,7 +21,7 @@ TASK_COLUMNS = {
     "transfer": "Transfer",
     "retention": "Retention",
 }
-TEXT_COLUMNS = {"Entry", "Division", "Over", "Onsets", "Status"}  # aligned left
+TEXT_COLUMNS = {"Entry", "Over", "Onsets", "Status"}  # aligned left
 
 
 class Table(NamedTuple):
@@ -76,22 +76,23 @@ def main_table(board: Board, with_baseline: bool = True) -> Table:
     for entry in entries.to_dict("records"):
         is_provisional = entry["standing"] == "provisional"
         row: Row = {}
-        if entries["division"].nunique() > 1 or entry["division"] == "open":
-            row["Division"] = entry["division"]
         if board.protocol:
-            row["Rank"] = "-" if entry["standing"] == "unranked" else f"{entry['rank']}{'*' * is_provisional}"
+            rank = "-" if entry["standing"] == "unranked" else f"{entry['rank']}{'*' * is_provisional}"
+            row["Rank"] = f"{rank} (open)" if entry["division"] == "open" else rank
         row["Entry"] = entry["entry"]
-        row["Seeds"] = f"{entry['seeds']} of {entry['seeds_due']}" if is_provisional else entry["seeds"]
         row |= {metric.capitalize(): _estimate(entry, metric, show) for metric in RETURNS}
         if board.rule:
             row["Collapses"] = _collapses(entry)
         if chances:
             row[f"P(beats {board.baseline})"] = _chance(chances[entry["entry"]]) if entry["entry"] in chances else "-"
+        row["Seeds"] = f"{entry['seeds']} of {entry['seeds_due']}" if is_provisional else entry["seeds"]
         rows.append(row)
 
     legend = "Returns are the IQM across seeds, with its 95% interval."
     if (entries["standing"] == "provisional").any():
         legend += " A rank with * is provisional: not all seeds have run."
+    if (entries["division"] == "open").any():
+        legend += " The open division is ranked apart from the rules, which share the reference learner."
     if not board.rule:
         legend += " Collapses are counted when --collapse-drop and --collapse-steps give the rule."
     return table(title(board), rows, [legend, *_no_overlap(pairs), *_notes(entries)])
@@ -108,10 +109,15 @@ def _notes(entries: pd.DataFrame) -> list[str]:
 
 def quartile_table(board: Board) -> Table:
     show = scaled(board.entries, RETURNS)
+
+    def between(entry: Row, metric: str) -> str:
+        low, high = entry[f"{metric}_q25"], entry[f"{metric}_q75"]
+        return f"{show(low)} to {show(high)}" if entry["seeds"] > 1 and not math.isnan(low) else text.MISSING
+
     rows = [
         {
             "Entry": entry["entry"],
-            **{name.capitalize(): f"{show(entry[f'{name}_q25'])} to {show(entry[f'{name}_q75'])}" for name in RETURNS},
+            **{metric.capitalize(): between(entry, metric) for metric in RETURNS},
             "Step of the peak (IQM)": _estimate(entry, "peak_step", text.steps),
         }
         for entry in board.entries.to_dict("records")

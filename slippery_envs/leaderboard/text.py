@@ -40,4 +40,6 @@ def steps(value: float) -> str:
 
 def printable(text: str) -> str:
     """On one line, with control characters spelt out, so that a name can neither steer a terminal nor end a row."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -108,6 +108,9 @@ def _run(log: Log, points: pd.DataFrame, table: str, method: str, seed: int | st
     if not finite.all():
         step = points["step"].to_numpy()[~finite].min()
         caveats.append(f"returns that are not finite are left out, the first at step {step:,.0f}: it may have diverged")
+    steps = points["step"].drop_duplicates()
+    if not (steps.is_monotonic_increasing or steps.is_monotonic_decreasing):
+        caveats.append("its steps are out of order: if the rows are of several runs, name their --seed-column")
     by_step = points[finite].groupby("step")["return"]
     if not options.repeated_steps and (repeated := by_step.nunique() > 1).any():
         raise SlipperyError(

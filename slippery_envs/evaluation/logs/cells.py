@@ -3,12 +3,13 @@
 import csv
 import io
 import itertools
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from slippery_envs.errors import SlipperyError
 from slippery_envs.evaluation.logs.options import read_bytes
@@ -33,11 +34,10 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path, fitness: Callable[[list[str]], int]) -> Sheet:
     """The header is the line, and the separator the one, whose cells `fitness` likes best."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=encodings, threshold=1).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text:
         raise SlipperyError(f"{path}: not a text table. Save it as CSV or TSV.")
-    lines = io.StringIO(str(text), newline=None).readlines()
+    lines = io.StringIO(unicodedata.normalize("NFKC", text), newline=None).readlines()
     try:
         splits = [
             (number, separator, _stripped(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
@@ -67,8 +67,8 @@ def _rows(path: Path, lines: list[str], start: int, separator: str, header: list
         if any(row) and row != header and not is_comment:
             if len(row) < named or any(row[len(header) :]):
                 raise SlipperyError(
-                    f"{path}, line {number}: {len(row)} cells under a header of {len(header)} (line {start + 1}). "
-                    "Mend or remove the line."
+                    f"{path}, line {number}: the header in line {start + 1} has {len(header)} cells, and this line "
+                    f"{len(row)}. Mend or remove it."
                 )
             rows[number] = (row + [""] * len(header))[: len(header)]
         number = start + 2 + reader.line_num

@@ -13,6 +13,7 @@ from slippery_envs.evaluation.logs.options import Log, LogOptions
 from slippery_envs.evaluation.logs.sb3 import is_monitor, monitor_log
 
 LABELS = ("method", "seed", "env")
+SUMMARIES = ["total", "sum", "mean", "average", "avg", "median", "std"]
 
 
 def read_table(path: Path, options: LogOptions) -> Log:
@@ -45,7 +46,7 @@ def _tidy(sheet: Sheet, options: LogOptions) -> Log:
     labels = {role: columns.choose(role, sheet.header, options, sheet.where) for role in LABELS}
     for role, position in labels.items():
         if position is not None:
-            points[role] = _labels(sheet, position, points.index)
+            points[role] = _labels(sheet, role, position, points.index)
     # "task" names the environment in some logs, and a stage of one run in others. Only in the first do steps repeat.
     names = [columns.plain(name) for name in sheet.header]
     if "task" in names and "env" not in points:
@@ -62,10 +63,15 @@ def _points(sheet: Sheet, values: pd.DataFrame) -> pd.DataFrame:
     return points
 
 
-def _labels(sheet: Sheet, position: int, lines: pd.Index) -> pd.Series:
+def _labels(sheet: Sheet, role: str, position: int, lines: pd.Index) -> pd.Series:
     labels, name = sheet.cells.loc[lines, position], sheet.header[position]
     if (blank := labels == "").any():
         raise SlipperyError(f"{sheet.path}, line {blank.idxmax()}: the cell in column {name!r} is empty")
+    if (summary := labels.str.casefold().isin(SUMMARIES)).any() and (role == "seed" or summary.sum() == 1):
+        line = summary.idxmax()
+        raise SlipperyError(
+            f"{sheet.path}, line {line}: {labels[line]!r} in column {name!r} marks a summary. Remove it."
+        )
     # A name typed in two letter cases is one name, spelt as it mostly is.
     counts = labels.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     spellings = {label.casefold(): label for label in reversed(counts.index)}

@@ -101,7 +101,7 @@ def _tab(board: Board, styles: Styles, out: Path) -> dict[str, Any]:
 
 def _marks(board: Board, main: tables.Table) -> list[dict[str, dict[str, Any]]]:
     """For each cell of the main table, what it sorts by and where its interval is drawn, in percent."""
-    entries = board.entries.astype({"rank": float})
+    entries = board.entries.assign(rank=board.entries.index.where(board.entries["rank"].notna()))  # the table's order
     chances = entries[["entry"]].merge(board.pairs[board.pairs["over"] == board.baseline], how="left")
     returns = {name.capitalize(): entries[[name, f"{name}_low", f"{name}_high"]] for name in RETURNS}
     scale = pd.concat(returns, axis="columns")

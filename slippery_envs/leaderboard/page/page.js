@@ -6,7 +6,8 @@ const AXIS = { stroke: "#5b636b", grid: { stroke: "#e9ecee", width: 1 }, ticks: 
 const SIDE_AXIS = { ...AXIS, size: 52, labelSize: 18 };
 
 function sortBy(table, heading) {
-  const sign = heading.ariaSort === "descending" || (!heading.ariaSort && heading.cellIndex <= table.querySelector("th.entry").cellIndex) ? 1 : -1;
+  const startsAscending = heading.cellIndex < 2; // ranks and names; scores start with the highest
+  const sign = (heading.ariaSort ? heading.ariaSort === "descending" : startsAscending) ? 1 : -1;
   const isText = heading.classList.contains("text");
   const key = (row) => row.cells[heading.cellIndex].dataset.key;
   const rows = [...table.tBodies[0].rows].sort((first, second) => {
