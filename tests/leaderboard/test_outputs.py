@@ -16,13 +16,14 @@ from slippery_envs import evaluation
 from slippery_envs.errors import SlipperyError
 from slippery_envs.leaderboard import figures
 from slippery_envs.leaderboard.board import boards
+from slippery_envs.leaderboard.build import build
 from slippery_envs.leaderboard.figures.plates import board_plates
 from slippery_envs.leaderboard.page import reproduce_command
 from slippery_envs.leaderboard.settings import ablations
 from slippery_envs.leaderboard.text import printable
 from slippery_envs.protocols.entry import Component, Entry
 from slippery_envs.protocols.record import read_record
-from tests.evaluation.invented import SMOKE, TINY, slippery, write_entry, write_record
+from tests.evaluation.invented import SMOKE, TINY, replace, slippery, write_entry, write_record
 
 
 def test_names_stay_text_in_markdown(site, awkward_names):
@@ -60,6 +61,15 @@ def test_every_kind_of_figure_is_drawn(site):
     kinds = ["ablation-1", "collapses", "curves", "diagnostics", "improvement", "intervals", "panels", "peak-final"]
     assert sorted(path.stem for path in site.glob("tiny/*.png")) == kinds
     assert all(imread(path).std() > 0.05 for path in [site / "profiles.png", *site.glob("tiny/*.png")])
+
+
+def test_runs_with_nothing_to_show_still_give_a_leaderboard(tmp_path):
+    one_task = replace(TINY, world=replace(TINY.world, tasks=1))
+    write_record(tmp_path / "runs", "no episodes", 0, 0, one_task, episodes=0)
+    write_record(tmp_path / "runs", "failed at once", 0, 0, one_task, bins=0, status="error")
+    (board,) = build(tmp_path / "runs", tmp_path)
+    assert board.entries["entry"].tolist() == ["failed at once", "no episodes"]
+    assert "nan" not in (tmp_path / "table.md").read_text().lower()
 
 
 def test_vector_figures_repeat_byte_for_byte(tmp_path):

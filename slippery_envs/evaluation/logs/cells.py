@@ -37,7 +37,7 @@ def read_sheet(path: Path, fitness: Callable[[list[str]], int]) -> Sheet:
     text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
         raise SlipperyError(f"{path}: not a text table. Save it as CSV or TSV.")
-    lines = io.StringIO(unicodedata.normalize("NFKC", text), newline=None).readlines()
+    lines = io.StringIO(unicodedata.normalize("NFC", text), newline=None).readlines()
     try:
         splits = [
             (number, separator, _stripped(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
