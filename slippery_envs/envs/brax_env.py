@@ -69,7 +69,11 @@ class SlipperyBraxEnv(Env):
         advance = self._advance_on_mjx if self._backend == "mjx" else self._advance
         result = advance(qpos=joints.q, qvel=joints.qd, action=action, friction=friction[None])
         boundaries, steps = jnp.divmod(clock["steps"] + self.num_envs, self.schedule.steps_per_task)
-        info = {"task": clock["task"], "friction": friction, "clock": {"task": clock["task"] + boundaries, "steps": steps}}
+        info = {
+            "task": clock["task"],
+            "friction": friction,
+            "clock": {"task": clock["task"] + boundaries, "steps": steps},
+        }
         return state.replace(
             pipeline_state=Joints(result["qpos"], result["qvel"]),
             obs=result["observation"],
@@ -120,7 +124,13 @@ class Episodes(Wrapper):
     def reset(self, rng: jax.Array) -> State:
         rng, first = jax.random.split(rng)
         state, no = self.env.reset(first), jnp.zeros((), bool)
-        info = {"rng": rng, "steps": jnp.zeros((), jnp.int32), "final_obs": state.obs, "terminated": no, "truncated": no}
+        info = {
+            "rng": rng,
+            "steps": jnp.zeros((), jnp.int32),
+            "final_obs": state.obs,
+            "terminated": no,
+            "truncated": no,
+        }
         return state.replace(info=state.info | info)
 
     def step(self, state: State, action: jax.Array) -> State:
@@ -140,4 +150,6 @@ class Episodes(Wrapper):
             rng, joints, observation = restart_if_done(current)
         info = {"final_obs": state.obs, "terminated": terminated, "truncated": truncated}
         info |= {"rng": rng, "steps": jnp.where(done, 0, steps)}
-        return state.replace(pipeline_state=joints, obs=observation, done=done.astype(jnp.float32), info=state.info | info)
+        return state.replace(
+            pipeline_state=joints, obs=observation, done=done.astype(jnp.float32), info=state.info | info
+        )

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from slippery_envs.envs.robots import Robot
-from slippery_envs.errors import SlipperyError
+from slippery_envs.errors import NonFiniteAction, SlipperyError
 from slippery_envs.physics.cpu import Batch
 
 
@@ -24,9 +24,9 @@ def checked_action(action: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise SlipperyError(f"The action must hold numbers, not {action.dtype}")
     if not np.isfinite(action).all():
         if action.ndim == 1:
-            raise SlipperyError(f"The action is not finite: {action}")
+            raise NonFiniteAction(f"The action is not finite: {action}")
         copy = np.argwhere(~np.isfinite(action))[0, 0]
-        raise SlipperyError(f"The action of copy {copy} is not finite: {action[copy]}")
+        raise NonFiniteAction(f"The action of copy {copy} is not finite: {action[copy]}")
     return action
 
 

@@ -49,7 +49,11 @@ class GymnasiumVecEnv(VecEnv):
         if dones.any():
             final_infos = self._split(info.get("final_info", {}), np.flatnonzero(dones).tolist())
             for copy, final in zip(np.flatnonzero(dones), final_infos, strict=True):
-                episode = {"r": float(self._returns[copy]), "l": int(self._lengths[copy]), "t": time.time() - self._began}
+                episode = {
+                    "r": float(self._returns[copy]),
+                    "l": int(self._lengths[copy]),
+                    "t": time.time() - self._began,
+                }
                 infos[copy] |= final | {"terminal_observation": info["final_obs"][copy], "episode": episode}
             self._returns[dones], self._lengths[dones] = 0, 0
         return observations, rewards.astype(np.float32), dones, infos

@@ -73,7 +73,9 @@ def _log_uniform(seed: int) -> list[float]:
 
 def _checked(frictions: Any) -> tuple[float, ...]:
     try:
-        values = msgspec.convert(np.asarray(frictions).tolist(), Annotated[tuple[float, ...], msgspec.Meta(min_length=1)])
+        values = msgspec.convert(
+            np.asarray(frictions).tolist(), Annotated[tuple[float, ...], msgspec.Meta(min_length=1)]
+        )
     except (msgspec.ValidationError, ValueError):
         raise SlipperyError(f"frictions must be a list of at least one number, not {frictions!r}") from None
     for value in values:

@@ -1,7 +1,8 @@
 """Many robots on the batched step, as a Gymnasium vector environment."""
 
 import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -18,6 +19,8 @@ from slippery_envs.envs.robots import load_robot
 from slippery_envs.envs.schedule import MAX_COPIES, friction_schedule, whole_number
 from slippery_envs.errors import SlipperyError
 from slippery_envs.physics.cpu import Batch
+
+_STATE_ARRAYS = ("qpos", "qvel", "observation")
 
 
 class SlipperyVectorEnv(VectorEnv):
@@ -119,6 +122,23 @@ class SlipperyVectorEnv(VectorEnv):
             info |= {"final_obs": final, "_final_obs": done, "final_info": self._info(task, done), "_final_info": done}
             self._restart(ended)
         return arrays["observation"].copy(), reward, terminated, truncated, info
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """Everything that changes, as plain arrays."""
+        generators = json.dumps([generator.bit_generator.state for generator in self.generators])
+        state = {name: self._physics.arrays[name] for name in _STATE_ARRAYS}
+        state |= {"episode_steps": self.episode_steps, "ended": self._ended}
+        state |= {"clock": np.array(self.clock), "generators": np.array(generators.encode())}
+        return {name: array.copy() for name, array in state.items()}
+
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        for name in _STATE_ARRAYS:
+            self._physics.arrays[name][:] = state[name]
+        self.episode_steps, self._ended = state["episode_steps"].copy(), state["ended"].copy()
+        self.clock = int(state["clock"])
+        self.generators = [np.random.default_rng(0) for _ in range(self.num_envs)]
+        for generator, saved in zip(self.generators, json.loads(state["generators"].item()), strict=True):
+            generator.bit_generator.state = saved
 
     def _restart(self, copies: np.ndarray) -> None:
         for name, rows in self._starts.draw(self.generators[copy] for copy in copies.tolist()).items():

@@ -21,7 +21,12 @@ def motor_forces(model: Model, controls: Sequence[Scalar]) -> list[Scalar]:
 
 
 def advance(
-    model: Model, qpos: Sequence[Scalar], qvel: Sequence[Scalar], controls: Sequence[Scalar], friction: Scalar, steps: int
+    model: Model,
+    qpos: Sequence[Scalar],
+    qvel: Sequence[Scalar],
+    controls: Sequence[Scalar],
+    friction: Scalar,
+    steps: int,
 ) -> tuple[list[Scalar], list[Scalar]]:
     """qpos and qvel after `steps` time steps. Each step's acceleration is the solver's first guess in the next."""
     applied, nq, nv = motor_forces(model, controls), len(qpos), len(qvel)

@@ -10,7 +10,6 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.physics.spatial import Matrix, Vector, rotation_of
 
 
-
 @dataclass(frozen=True)
 class Softness:
     """How a constraint yields: MuJoCo's solref and solimp, and the inverse of the inertia that it acts on."""

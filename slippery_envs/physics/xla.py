@@ -61,7 +61,10 @@ def _batched(program: Program) -> Callable[..., list[jax.Array]]:
 
     @run.def_vmap
     def run_merged(size: int, batched: list[bool], *arrays: jax.Array) -> tuple[list[jax.Array], list[bool]]:
-        whole = [x if has_axis else jnp.broadcast_to(x, (size, *x.shape)) for x, has_axis in zip(arrays, batched, strict=True)]
+        whole = [
+            x if has_axis else jnp.broadcast_to(x, (size, *x.shape))
+            for x, has_axis in zip(arrays, batched, strict=True)
+        ]
         outputs = run(*(array.reshape(-1, array.shape[-1]) for array in whole))
         return [output.reshape(size, -1, output.shape[-1]) for output in outputs], [True] * len(outputs)
 
@@ -82,7 +85,9 @@ def _cpu_target(program: Program) -> str:
 def _on_cpu(program: Program, *arrays: jax.Array) -> list[jax.Array]:
     # XLA runs independent calls on its own threads.
     shares = zip(*(jnp.array_split(array, cpu.threads_for(len(array))) for array in arrays), strict=True)
-    results = [jax.ffi.ffi_call(_cpu_target(program), _output_shapes(program, len(share[0])))(*share) for share in shares]
+    results = [
+        jax.ffi.ffi_call(_cpu_target(program), _output_shapes(program, len(share[0])))(*share) for share in shares
+    ]
     return [jnp.concatenate(parts) for parts in zip(*results, strict=True)]
 
 

@@ -1,0 +1,218 @@
+"""From what the user typed to a runnable entry."""
+
+import dataclasses
+import inspect
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from slippery_envs.baselines.rule import Rule, checked
+from slippery_envs.errors import SlipperyError
+from slippery_envs.protocols.base import Name, Spec
+from slippery_envs.protocols.entry import Component, Entry, TuningBudget
+from slippery_envs.protocols.files import read_toml, shipped, unknown_name
+from slippery_envs.protocols.protocol import PPOSettings, Protocol
+from slippery_envs.runner.settings import as_text, base_name
+from slippery_envs.runner.sources import Sources, users_code, without_folders
+
+REFERENCE_LEARNER = "slippery_envs.baselines.ppo:PPO"
+SB3_LEARNER = "slippery_envs.baselines.sb3_ppo:SB3PPO"
+SB3_PREFIX = "sb3-"
+_GIVEN_BY_HARNESS = ("learner", "rules")
+_MAY_NAME_CODE = ("activation", "optimizer")
+
+
+class EntryFile(Spec, frozen=True):
+    """An entry as people write it. The table of a rule or an agent holds `use` beside its settings."""
+
+    name: Name
+    description: str = ""
+    agent: dict[str, Any] | None = None
+    rules: list[dict[str, Any]] = []
+    learner: dict[str, Any] = {}
+    restart_at_boundaries: bool = False
+    under: dict[str, dict[str, Any]] = {}  # by protocol name: settings, as `--set` takes them
+    tuning: TuningBudget | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Runnable:
+    entry: Entry  # for the record
+    file: EntryFile  # with every setting applied
+    rules: tuple[Rule, ...]
+    learner: PPOSettings
+    agent_class: Any  # None is the reference learner, which is imported only to run
+
+    @property
+    def has_own_loop(self) -> bool:
+        return self.agent_class is not None and hasattr(self.agent_class, "train")
+
+    def build(self) -> Any:
+        agent_class = self.agent_class or Sources(Path()).load(REFERENCE_LEARNER)
+        given = {"learner": self.learner, "rules": self.rules}
+        given = {name: value for name, value in given.items() if name in inspect.signature(agent_class).parameters}
+        with users_code(f"make the agent of {self.entry.name}"):
+            return agent_class(**given, **_own_settings(self.file.agent or {}))
+
+
+def resolve(source: str, protocol: Protocol, settings: Mapping[str, Any], folder: Path) -> Runnable:
+    """`source` is a reference name, a TOML file or file.py:Name, with paths that start from `folder`."""
+    file, sources = _read(source, folder)
+    command = [Path(without_folders(source)).name]
+    command += [word for key, value in settings.items() for word in ("--set", f"{key}={as_text(_public(value))}")]
+    file = _with_settings(file, sources, file.under.get(base_name(protocol), {}))
+    changed = _with_settings(file, sources, settings)
+    if settings.keys() - {"name"}:
+        # Never under the name or the declared tuning of the entry that it was made from.
+        name = settings.get("name", "+".join([file.name, *command[2::2]])[:200])
+        changed = msgspec.structs.replace(changed, name=str(name), tuning=None)
+    return _load(changed, sources, protocol, shlex.join(command))
+
+
+def _read(source: str, folder: Path) -> tuple[EntryFile, Sources]:
+    if source.lower().endswith(".toml"):
+        return read_toml(folder / source, EntryFile, name=Path(source).stem), Sources((folder / source).parent)
+    if ":" in source or source.endswith(".py"):
+        sources, name, table = Sources(folder), source.rpartition(":")[2], {"use": source}
+        found = sources.load(source)
+        is_rule = isinstance(found, type) and issubclass(found, Rule)
+        return (EntryFile(name, rules=[table]) if is_rule else EntryFile(name, agent=table)), sources
+    known, name = shipped("baselines"), source.removeprefix(SB3_PREFIX)
+    if name not in known:
+        raise unknown_name("entry", source, [*known, *(SB3_PREFIX + name for name in known)])
+    file = read_toml(known[name], EntryFile, name=source)
+    if name != source:
+        file = msgspec.structs.replace(file, agent={"use": SB3_LEARNER}, tuning=None)
+    return file, Sources(folder)
+
+
+def _own_settings(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key != "use"}
+
+
+def _class_of(table: Mapping[str, Any], sources: Sources) -> Any:
+    if not isinstance(table.get("use"), str):
+        raise SlipperyError('The table of a rule or an agent needs a line such as use = "my_file.py:Name"')
+    found = sources.load(table["use"])
+    if not callable(found):
+        raise SlipperyError(f"{table['use']} is neither a rule nor an agent")
+    return found if isinstance(found, type) else _agent_of(found)
+
+
+def _agent_of(function: Any) -> type:
+    """A plain function `train(env, seed, ...)` as an agent, whose settings are its further parameters."""
+
+    class Agent:
+        __signature__ = inspect.Signature(list(inspect.signature(function).parameters.values())[2:])
+
+        def __init__(self, **settings: Any) -> None:
+            self.settings = settings
+
+        def train(self, env: Any, seed: int) -> None:
+            function(env, seed, **self.settings)
+
+    return Agent
+
+
+def _defaults(component: type) -> dict[str, Any]:
+    parameters = inspect.signature(component).parameters.values()
+    return {p.name: p.default for p in parameters if p.name not in _GIVEN_BY_HARNESS and p.kind is not p.VAR_KEYWORD}
+
+
+def _with_settings(file: EntryFile, sources: Sources, settings: Mapping[str, Any]) -> EntryFile:
+    """A key is a setting's name, or where that is ambiguous `learner.NAME` or `CLASS.NAME`."""
+    agent = {"use": SB3_LEARNER} if settings.get("agent") == "sb3" else file.agent and dict(file.agent)
+    rules, learner = [dict(table) for table in file.rules], dict(file.learner)
+    places = [
+        (table["use"].rpartition(":")[2], name, table)
+        for table in [*rules, *filter(None, [agent])]
+        for name in _defaults(_class_of(table, sources))
+    ]
+    if agent is None or "learner" in inspect.signature(_class_of(agent, sources)).parameters:
+        places += [("learner", name, learner) for name in PPOSettings.__struct_fields__]
+
+    for key, value in settings.items():
+        if key == "name" or (key, value) == ("agent", "sb3"):
+            continue
+        found = [(owner, name, table) for owner, name, table in places if key in (name, f"{owner}.{name}")]
+        if not found:
+            known = ", ".join(name for _, name, _ in places) or "none"
+            raise SlipperyError(f"{file.name} has no setting {key!r}. Its settings are: {known}")
+        if len(found) > 1:
+            raise SlipperyError(f"{key!r} is ambiguous: write {' or '.join(f'{owner}.{key}' for owner, *_ in found)}")
+        _, name, table = found[0]
+        table[name] = value
+    name = str(settings.get("name", file.name))
+    return msgspec.structs.replace(file, name=name, agent=agent, rules=rules, learner=learner)
+
+
+def _load(file: EntryFile, sources: Sources, protocol: Protocol, command: str) -> Runnable:
+    rules = checked(_rule(table, sources) for table in file.rules)
+    try:
+        learner = msgspec.convert(msgspec.to_builtins(protocol.learner) | file.learner, PPOSettings)
+    except msgspec.ValidationError as error:
+        raise SlipperyError(f"The learner settings of {file.name}: {error}") from None
+    changes = {key: _public(getattr(learner, key)) for key in file.learner.keys() - {"kind"}}
+    for key in _MAY_NAME_CODE:
+        if ":" in (use := getattr(learner, key)):
+            sources.load(use)
+            learner = msgspec.structs.replace(learner, **{key: sources.importable(use)})
+
+    agent_class = None if file.agent is None else _agent_class(file, sources)
+    entry = Entry(
+        name=file.name,
+        description=file.description,
+        agent=file.agent and _component(file.agent, _defaults(agent_class) | _own_settings(file.agent)),
+        rules=tuple(
+            _component(table, {name: getattr(rule, name) for name in _defaults(type(rule))})
+            for table, rule in zip(file.rules, rules, strict=True)
+        ),
+        learner=dict(sorted(changes.items())),
+        restart_at_boundaries=file.restart_at_boundaries,
+        tuning=file.tuning,
+        sources=sources.hashes,
+        command=command,
+    )
+    try:
+        entry = msgspec.json.decode(msgspec.json.encode(entry), type=Entry)  # as a record will give it back
+    except msgspec.ValidationError as error:
+        raise SlipperyError(f"The entry {file.name!r}: {error}") from None
+    runnable = Runnable(entry, file, rules, learner, agent_class)
+    if runnable.has_own_loop and file.restart_at_boundaries:
+        raise SlipperyError(f"{file.name}: the harness cannot restart an agent that has its own loop")
+    return runnable
+
+
+def _rule(table: Mapping[str, Any], sources: Sources) -> Rule:
+    rule_class = _class_of(table, sources)
+    if not issubclass(rule_class, Rule) or not dataclasses.is_dataclass(rule_class):
+        raise SlipperyError(f"{table['use']} is not a rule: subclass Rule, under @dataclasses.dataclass(frozen=True)")
+    with users_code(f"make the rule {table['use']}"):
+        return rule_class(**_own_settings(table))
+
+
+def _agent_class(file: EntryFile, sources: Sources) -> Any:
+    table = file.agent or {}
+    agent_class = _class_of(table, sources)
+    if not (hasattr(agent_class, "train") or all(hasattr(agent_class, f) for f in ("init", "act", "update"))):
+        raise SlipperyError(f"{table['use']} is not a Rule, and has neither `train` nor `init`, `act` and `update`")
+    signature = inspect.signature(agent_class)
+    for name, wanted in {"rules": file.rules, "learner": file.learner}.items():
+        if wanted and name not in signature.parameters:
+            raise SlipperyError(f"{table['use']} has no parameter `{name}`, so the entry's {name} would do nothing")
+    with users_code(f"make the agent {table['use']}"):
+        signature.bind(**dict.fromkeys(signature.parameters.keys() & _GIVEN_BY_HARNESS), **_own_settings(table))
+    return agent_class
+
+
+def _component(table: Mapping[str, Any], settings: Mapping[str, Any]) -> Component:
+    # A default that JSON cannot hold, such as a function, is covered by the hash of its source.
+    plain = msgspec.to_builtins(settings, enc_hook=lambda value: getattr(value, "__name__", type(value).__name__))
+    return Component(without_folders(table["use"]), plain)
+
+
+def _public(value: Any) -> Any:
+    return without_folders(value) if isinstance(value, str) else value
