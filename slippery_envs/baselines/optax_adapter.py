@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from slippery_envs.baselines.rule import Edit, Rule, checked, defines, signals
+from slippery_envs.baselines.rule import Edit, Rule, checked, defines, is_off, signals
 from slippery_envs.baselines.snapshot import Snapshot, States, any_work
 from slippery_envs.baselines.tree_layers import TreeLayer, by_path, merge, native, neutral, path_name, read, wire
 from slippery_envs.baselines.wiring import Wiring
@@ -37,7 +37,9 @@ def with_rules(
     - `fisher=`: a tree like the parameters (see `empirical_fisher`), or a function without arguments that returns one.
       The function runs only on the steps that need it.
     """
-    rules, inner = checked(rules), optax.with_extra_args_support(inner)
+    # Even idle code changes how XLA fuses, and so how it rounds. Without it a neutral setting is `inner` to the bit.
+    rules = [rule for rule in checked(rules) if not is_off(rule)]
+    inner = optax.with_extra_args_support(inner)
     if not rules:
         return inner
 
@@ -141,7 +143,9 @@ class _Step:
         fisher = functools.cache(lambda: read(self.layers, self.fisher() if callable(self.fisher) else self.fisher))
         snapshot = self.snapshot(stepped, fisher=lambda name: fisher()[name])
         states, edits = snapshot.decide(rule, state.rules[index])
-        edited = self.wiring.edited(snapshot.parameters, edits, functools.partial(self._draw, index, rule, state))
+        key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.steps)
+        keys = jax.random.split(key, (len(state.rules), len(self.layers), 2))[index]
+        edited = self.wiring.edited(jnp, snapshot.parameters, edits, functools.partial(self._draw, rule, keys))
 
         def update_to(new: jax.Array, update: jax.Array, stepped: jax.Array, old: jax.Array) -> jax.Array:
             return jnp.where(new == stepped, update, new - old)  # what no edit touched keeps its update to the bit
@@ -154,15 +158,13 @@ class _Step:
         state = state._replace(inner=self._clear_moments(state.inner, edits), rules=rules)
         return merge(self.layers, edited, update_to, updates, stepped, self.params), state
 
-    def _draw(self, index: int, rule: Rule, state: RulesState, name: str, role: str) -> jax.Array:
+    def _draw(self, rule: Rule, keys: jax.Array, name: str, role: str) -> jax.Array:
         position, layer = next((position, layer) for position, layer in enumerate(self.layers) if layer.weights == name)
-        stream = 2 * (index * len(self.layers) + position) + (role == "alpha")
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.wrap_key_data(state.key), state.steps), stream)
         like = by_path(self.params)[layer.paths[role]]
         if role == "alpha":
-            return jax.random.uniform(key, like.shape, like.dtype)
+            return jax.random.uniform(keys[position, 1], like.shape, like.dtype)
         initialiser = layer.initialiser if rule.initialiser == "own" else jax.nn.initializers.he_uniform()
-        return neutral(initialiser(key, like.shape, like.dtype))
+        return neutral(initialiser(keys[position, 0], like.shape, like.dtype))
 
     def _clear_moments(self, inner: optax.OptState, edits: Mapping[str, Edit]) -> optax.OptState:
         owners = {path: (layer.weights, role) for layer in self.layers for role, path in layer.paths.items()}
@@ -172,7 +174,7 @@ class _Step:
             for start in range(1, len(path)):
                 if owner := owners.get(path_name(path[start:])):
                     moment = neutral(leaf)
-                    cleared = self.wiring.cleared(moment, path_name(path[start - 1 : start]), *owner, edits)
+                    cleared = self.wiring.cleared(jnp, moment, path_name(path[start - 1 : start]), *owner, edits)
                     return leaf if cleared is moment else native(cleared, leaf)
             return leaf
 

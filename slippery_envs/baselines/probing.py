@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from slippery_envs.baselines.rule import Array
 from slippery_envs.errors import SlipperyError
@@ -31,11 +30,11 @@ class Span(NamedTuple):
 
     def activations(self, inputs: Array) -> Array:
         """Cut (samples, repeats x units) out of the reader's input, which has its channels last."""
-        xp, width = array_namespace(inputs), self.repeats * self.units
+        width = self.repeats * self.units
+        if inputs.shape[1:] == (width,):
+            return inputs
         own = inputs[..., self.start : self.start + width * self.run]
-        if self.run > 1:
-            own = xp.permute_dims(xp.reshape(own, (-1, width, self.run)), (0, 2, 1))
-        return xp.reshape(own, (-1, width))
+        return own.reshape(-1, width, self.run).mT.reshape(-1, width)
 
 
 class Findings(NamedTuple):

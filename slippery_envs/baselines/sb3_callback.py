@@ -11,7 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from slippery_envs.baselines.rule import Rule, checked
 from slippery_envs.baselines.sb3_networks import anatomy
-from slippery_envs.baselines.torch_adapter import Fill, TorchRules, map_tensors
+from slippery_envs.baselines.torch_adapter import Fill, TorchRules
+from slippery_envs.baselines.torch_arrays import map_arrays
 from slippery_envs.baselines.torch_diagnostics import TorchDiagnostics
 from slippery_envs.baselines.torch_network import TorchNetwork
 from slippery_envs.errors import SlipperyError
@@ -47,7 +48,7 @@ class PlasticityCallback(BaseCallback):
 
     def state_dict(self) -> dict[str, Any]:
         extras = {"diagnostics": self.diagnostics.memory, "latest": list(self._latest)}
-        return {"adapter": self.adapter.state_dict(), **map_tensors(torch.Tensor.cpu, extras)}
+        return {"adapter": self.adapter.state_dict(), **map_arrays(torch.Tensor.cpu, extras)}
 
     def _on_training_start(self) -> None:
         earlier = getattr(self.model, STATE, None)
@@ -74,7 +75,7 @@ class PlasticityCallback(BaseCallback):
         saved = getattr(model, STATE, None)
         setattr(model, STATE, _LiveState(self, model.start_time))
         if saved:
-            self.diagnostics.memory = map_tensors(lambda tensor: tensor.to(model.device), saved["diagnostics"])
+            self.diagnostics.memory = map_arrays(lambda tensor: tensor.to(model.device), saved["diagnostics"])
             self._latest.extend(saved["latest"])
             if saved["adapter"]["rules"] == self.adapter.rule_names:  # other rules start afresh
                 self.adapter.load_state_dict(saved["adapter"])

@@ -72,7 +72,7 @@ class Snapshot:
         if signal == "outgoing":
             if not self.wiring.readers[name]:
                 raise SlipperyError(f"{who} reads the outgoing weights of {name}, an output layer (layer.depth is 0).")
-            return self.wiring.outgoing(self.parameters, name)
+            return self.wiring.outgoing(self.xp, self.parameters, name)
         if signal not in rule.reads:
             raise SlipperyError(f"{who} reads layer.{signal}: add {signal!r} to its `reads`.")
         if signal not in self.signals:

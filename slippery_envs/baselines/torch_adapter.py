@@ -5,18 +5,18 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-import array_api_compat.torch as xp
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import UninitializedParameter
 from torch.optim import Optimizer
 
 from slippery_envs.baselines.probing import unreadable
-from slippery_envs.baselines.rule import Edit, Rule, checked, defines, signals
+from slippery_envs.baselines.rule import Array, Edit, Rule, checked, defines, signals
 from slippery_envs.baselines.snapshot import Snapshot
-from slippery_envs.baselines.torch_network import TorchNetwork, neutral
+from slippery_envs.baselines.torch_arrays import LayerViews, arrays_for, map_arrays
+from slippery_envs.baselines.torch_network import TorchNetwork
 from slippery_envs.baselines.torch_signals import Signals
-from slippery_envs.baselines.wiring import Draw, Neutral
+from slippery_envs.baselines.wiring import Draw
 from slippery_envs.errors import SlipperyError
 
 __all__ = ["TorchNetwork", "TorchRules"]
@@ -47,19 +47,19 @@ class TorchRules:
         self.network, self.rules = network, checked(rules)
         self.optimizers = [optimizers] if isinstance(optimizers, Optimizer) else list(optimizers)
         self.trained = _layers_by_optimizer(network, self.optimizers)
-        self.mass_reset = dict.fromkeys(network.parameters, torch.zeros((), dtype=torch.float32))
+        self.mass_reset = dict.fromkeys(network.parameters, 0.0)
         self._fills = initialiser if isinstance(initialiser, Mapping) else dict.fromkeys(network.spans, initialiser)
         for name in network.spans.keys() - self._fills.keys():
             raise SlipperyError(f"`initialiser` has nothing for the layer {name}.")
-        self._targets = _target_parameters(network, targets or {})
         self._generator = torch.Generator().manual_seed(seed)
         self._steps = [0] * len(self.optimizers)
         self._gradients: dict[str, Tensor | None] = {}
-        with torch.no_grad():
-            start = Snapshot(xp, network.wiring, _neutral(network.parameters))
-            self._states = [
-                [map_tensors(Tensor.clone, start.start(rule, names)) for rule in self.rules] for names in self.trained
-            ]
+        self._first = next(iter(network.parameters.values()))["weights"]
+        self._arrays = arrays_for(self._first)
+        self._layers = LayerViews(self._arrays, network.parameters)
+        self._targets = LayerViews(self._arrays, _target_parameters(network, targets or {}))
+        start = Snapshot(self._arrays.xp, network.wiring, self._layers.read())
+        self._states = self._own([[start.start(rule, names) for rule in self.rules] for names in self.trained])
         self._signals = Signals(network, signals(self.rules))
         self._hooks = list(self._signals.hooks)
         for index, optimizer in enumerate(self.optimizers if self.rules else ()):
@@ -79,16 +79,17 @@ class TorchRules:
     def state_dict(self) -> dict[str, Any]:
         """A copy on the CPU, which `torch.load` reads with `weights_only=True`."""
         state = {"rules": self.rule_names, "states": self._states, "steps": self._steps, "mass_reset": self.mass_reset}
-        return map_tensors(lambda tensor: tensor.cpu().clone(), state | {"generator": self._generator.get_state()})
+        return map_arrays(
+            lambda x: torch.as_tensor(x).cpu().clone(), state | {"generator": self._generator.get_state()}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         def shapes(states: object) -> object:
-            return map_tensors(lambda tensor: tensor.shape, states)
+            return map_arrays(lambda array: tuple(array.shape), states)
 
         if state["rules"] != self.rule_names or shapes(state["states"]) != shapes(self._states):
             raise SlipperyError(f"This state is of the rules {state['rules']}, or of another network.")
-        device = next(self.network.module.parameters()).device
-        self._states = map_tensors(lambda tensor: tensor.to(device), state["states"])
+        self._states = map_arrays(lambda tensor: self._arrays.view(tensor.to(self._first.device)), state["states"])
         self._steps, self.mass_reset = list(state["steps"]), dict(state["mass_reset"])
         self._generator.set_state(state["generator"].cpu())
 
@@ -96,13 +97,23 @@ class TorchRules:
     def rule_names(self) -> list[str]:
         return [type(rule).__name__ for rule in self.rules]
 
-    def _snapshot(self, **more: Callable[[str], Any]) -> Snapshot:
-        sources = {"gradient": self._gradient, "activations": self._signals.activations, **more}
-        return Snapshot(xp, self.network.wiring, _neutral(self.network.parameters), sources)
+    def _own(self, states: Any) -> Any:
+        """A rule may keep an array that it was shown, and torch changes those in place."""
+        return map_arrays(self._arrays.own, states)
 
-    def _gradient(self, name: str) -> Tensor:
-        gradient = self._gradients[name]
-        return neutral(torch.zeros_like(self.network.parameters[name]["weights"]) if gradient is None else gradient)
+    def _snapshot(self, **more: Callable[[str], Any]) -> Snapshot:
+        sources = {"gradient": self._gradient, "activations": self._activations, **more}
+        return Snapshot(self._arrays.xp, self.network.wiring, self._layers.read(), sources)
+
+    def _gradient(self, name: str) -> Array:
+        gradient, weights = self._gradients[name], self.network.parameters[name]["weights"]
+        return self._arrays.neutral(torch.zeros_like(weights) if gradient is None else gradient)
+
+    def _activations(self, name: str) -> Array:
+        return self._arrays.view(self._signals.activations(name))
+
+    def _fisher(self, name: str) -> dict[str, Array]:
+        return {role: self._arrays.neutral(value) for role, value in self._signals.fisher(name).items()}
 
     @torch.no_grad()
     def _before_step(self, index: int, optimizer: Optimizer, args: tuple, kwargs: dict) -> None:
@@ -114,39 +125,38 @@ class TorchRules:
             if defines(rule, "pull"):
                 for name, pulls in self._snapshot().pulls(rule, states).items():
                     for role, pull in pulls.items():
-                        parameter = parameters[name][role]
-                        if parameter.requires_grad:
-                            # Not in place: rules read the loss's own gradient after the step.
-                            pull = pull.view_as(parameter)
-                            parameter.grad = pull.clone() if parameter.grad is None else parameter.grad + pull
+                        self._add_to_gradient(parameters[name][role], pull)
+
+    def _add_to_gradient(self, parameter: Tensor, pull: Array) -> None:
+        if parameter.requires_grad:  # and not in place: rules read the loss's own gradient after the step
+            gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            parameter.grad = gradient + torch.as_tensor(pull.reshape(parameter.shape), dtype=parameter.dtype)
 
     @torch.no_grad()
     def _after_step(self, index: int, *_: object) -> None:
         self._steps[index] += 1
         states = self._states[index]
-        # States are cloned, since a rule may keep an array that it was shown, and torch changes those in place.
         for position, rule in enumerate(self.rules):
             if defines(rule, "observe"):
-                states[position] = map_tensors(Tensor.clone, self._snapshot().observe(rule, states[position]))
+                states[position] = self._own(self._snapshot().observe(rule, states[position]))
         for position, rule in enumerate(self.rules):
             if defines(rule, "decide") and self._steps[index] % rule.period == 0:
                 busy = {name: state for name, state in states[position].items() if rule.has_work(state)}
                 if busy:
-                    snapshot = self._snapshot(fisher=self._signals.fisher)
+                    snapshot = self._snapshot(fisher=self._fisher)
                     decided, edits = snapshot.decide(rule, busy)
-                    states[position] |= map_tensors(Tensor.clone, decided)
-                    self._apply(edits, functools.cache(functools.partial(self._draw, rule)))
+                    states[position] |= self._own(decided)
+                    self._apply(snapshot, edits, functools.cache(functools.partial(self._draw, rule)))
 
-    def _apply(self, edits: Mapping[str, Edit], draw: Draw) -> None:
+    def _apply(self, snapshot: Snapshot, edits: Mapping[str, Edit], draw: Draw) -> None:
+        wiring = self.network.wiring
+        self._layers.write(wiring.edited(self._arrays.xp, snapshot.parameters, edits, draw))
         # A mere rescaling undoes growth that a target network never had, so targets follow only real resets.
         resets = {name: e for name, e in edits.items() if e.fresh is not None or e.keep_outgoing is not None}
-        for parameters, chosen in (self.network.parameters, edits), (self._targets, resets):
-            for name, changes in self.network.wiring.edited(_neutral(parameters), chosen, draw).items():
-                for role, value in changes.items():
-                    parameters[name][role].copy_(value.view_as(parameters[name][role]))
-        for name, edit in edits.items():
-            if edit.fresh is not None:
-                self.mass_reset[name] = self.mass_reset[name] + edit.fresh.mean()
+        if resets:
+            self._targets.write(wiring.edited(self._arrays.xp, self._targets.read(), resets, draw))
+        for name, edit in resets.items():
+            self.mass_reset[name] += 0.0 if edit.fresh is None else float(edit.fresh.mean())
         if any(edit.clears_moments for edit in edits.values()):
             self._clear_moments(edits)
 
@@ -156,33 +166,16 @@ class TorchRules:
             for role, parameter in self.network.parameters[name].items():
                 for kind, moment in (item for o in self.optimizers for item in o.state.get(parameter, {}).items()):
                     if isinstance(moment, Tensor) and moment.ndim:
-                        flat = neutral(moment)
-                        if (cleared := wiring.cleared(flat, kind, name, role, edits)) is not flat:
-                            moment.copy_(cleared.view_as(moment))
+                        flat = self._arrays.neutral(moment)
+                        if (cleared := wiring.cleared(self._arrays.xp, flat, kind, name, role, edits)) is not flat:
+                            self._arrays.write(moment, cleared)
 
-    def _draw(self, rule: Rule, name: str, role: str) -> Tensor:
+    def _draw(self, rule: Rule, name: str, role: str) -> Array:
         like = self.network.parameters[name][role]
         own = self._fills[name] if rule.initialiser == "own" else nn.init.kaiming_uniform_
         values = torch.empty(like.shape)
         (nn.init.uniform_ if role == "alpha" else own)(values, generator=self._generator)
-        return neutral(values.to(like))
-
-
-def map_tensors(function: Callable[[Tensor], object], tree: Any) -> Any:
-    if isinstance(tree, Tensor):
-        return function(tree)
-    if isinstance(tree, Mapping):
-        return {key: map_tensors(function, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        return getattr(tree, "_make", type(tree))(map_tensors(function, value) for value in tree)
-    return tree
-
-
-def _neutral(parameters: Mapping[str, Mapping[str, Tensor]]) -> Neutral:
-    return {
-        name: roles if roles["weights"].ndim == 2 else {**roles, "weights": neutral(roles["weights"])}
-        for name, roles in parameters.items()
-    }
+        return self._arrays.neutral(values.to(like))
 
 
 def _layers_by_optimizer(network: TorchNetwork, optimizers: Sequence[Optimizer]) -> list[list[str]]:

@@ -53,6 +53,8 @@ class TorchNetwork:
         followers = {name for name, found in self.modules.items() if isinstance(found, FOLLOWERS)}
         self.spans, self.owners = probe(units, followers, experiment)
         self.wiring = Wiring({name: tuple(self._links(name)) for name in self.spans})
+        readings = [(reader, span) for reader, spans in self.spans.items() for span in spans]
+        self._first_readings = {span.source: (reader, span) for reader, span in reversed(readings)}
         self.parameters: dict[str, dict[str, nn.Parameter]] = {name: {} for name in self.spans}
         for name in (*self.spans, *self.owners):
             owned = self.parameters[self.owners.get(name, name)]
@@ -70,12 +72,11 @@ class TorchNetwork:
         return values if isinstance(self.modules[name], UNITS_LAST) else values.movedim(1, -1)
 
     def first_reader(self, name: str) -> str:
-        return self.wiring.readers[name][0][0]
+        return self._first_readings[name][0]
 
     def activations(self, name: str, reader_input: Tensor) -> Tensor:
         """A hidden layer's activations, (samples, parts x units), from the input of its first reader."""
-        reader = self.first_reader(name)
-        span = next(span for span in self.spans[reader] if span.source == name)
+        reader, span = self._first_readings[name]
         return span.activations(self.channels_last(reader, reader_input))
 
     def tap(self, name: str, tap: Tap) -> torch.utils.hooks.RemovableHandle:
@@ -95,10 +96,6 @@ class TorchNetwork:
         window = math.prod(getattr(self.modules[reader], "kernel_size", ()))
         for span in self.spans[reader]:
             yield Link(span.source, span.start * window, (1, span.repeats, span.units, span.run * window))
-
-
-def neutral(tensor: Tensor) -> Tensor:
-    return tensor.flatten(1) if tensor.ndim > 2 else tensor
 
 
 def _readable_modules(root: nn.Module) -> Iterator[tuple[str, nn.Module]]:

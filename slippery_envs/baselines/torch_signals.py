@@ -6,7 +6,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor, nn
 
-from slippery_envs.baselines.torch_network import TorchNetwork, neutral
+from slippery_envs.baselines.torch_network import TorchNetwork
 from slippery_envs.errors import SlipperyError
 
 ENTRIES_AT_ONCE = 2**24  # of per-example gradients, which bounds their memory
@@ -31,13 +31,13 @@ class Signals:
     def fisher(self, name: str) -> dict[str, Tensor]:
         """Mean squared per-example gradients, given that the loss was a mean over the first axis."""
         network = self._network
-        found = {role: torch.zeros_like(neutral(parameter)) for role, parameter in network.parameters[name].items()}
+        found = {role: torch.zeros_like(parameter) for role, parameter in network.parameters[name].items()}
         for part in self._backward:
             if network.owners.get(part, part) == name:
                 self._is_paused = True
                 squares = _mean_squared_gradients(network.modules[part], *self._backward[part])
                 self._is_paused = False
-                found |= {network.role(part, attribute): neutral(value) for attribute, value in squares.items()}
+                found |= {network.role(part, attribute): value for attribute, value in squares.items()}
         return found
 
     def _keep(self, name: str, x: Tensor, y: Tensor) -> None:

@@ -5,10 +5,11 @@ All of it works on the neutral layout, {layer: {role: array}}, with weights as (
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from array_api_compat import array_namespace, device
+from array_api_compat import device
 
 from slippery_envs.baselines.rule import Array, Edit
 from slippery_envs.errors import SlipperyError
@@ -66,13 +67,12 @@ class Wiring:
     def parts(self, name: str) -> int:
         return self.readers[name][0][1].parts if self.readers[name] else 1
 
-    def outgoing(self, parameters: Neutral, name: str) -> Array:
-        xp = array_namespace(parameters[name]["weights"])
+    def outgoing(self, xp: Any, parameters: Neutral, name: str) -> Array:
         blocks = []
         for reader, link in self.readers[name]:
             _, _, units, after = link.shape
-            block = xp.reshape(parameters[reader]["weights"][:, link.columns], (-1, units, after))
-            blocks.append(xp.reshape(xp.permute_dims(block, (1, 0, 2)), (units, -1)))
+            block = parameters[reader]["weights"][:, link.columns].reshape(-1, units, after)
+            blocks.append(block.swapaxes(0, 1).reshape(units, -1))
         return blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1)
 
     def touched(self, edits: Mapping[str, Edit]) -> list[str]:
@@ -80,12 +80,12 @@ class Wiring:
         names = {*edits, *(reader for name in edits for reader, _ in self.readers[name])}
         return [name for name in self.inputs if name in names]
 
-    def edited(self, parameters: Neutral, edits: Mapping[str, Edit], draw: Draw) -> Neutral:
+    def edited(self, xp: Any, parameters: Neutral, edits: Mapping[str, Edit], draw: Draw) -> Neutral:
         """The parameters that the edits change: first biases take over, then incoming weights, then outgoing ones."""
         changed = {}
         for name in filter(parameters.__contains__, self.touched(edits)):
             old, edit, links = parameters[name], edits.get(name, Edit()), self.inputs[name]
-            xp, new = array_namespace(old["weights"]), dict(old)
+            new = dict(old)
             cuts = [(link, edits[link.source]) for link in links if link.source in edits]
             cuts = [(link, cut) for link, cut in cuts if cut.keep_outgoing is not None]
             for link, cut in cuts:
@@ -105,7 +105,7 @@ class Wiring:
             changed[name] = {role: value for role, value in new.items() if value is not old[role]}
         return changed
 
-    def cleared(self, moment: Array, kind: str, name: str, role: str, edits: Mapping[str, Edit]) -> Array:
+    def cleared(self, xp: Any, moment: Array, kind: str, name: str, role: str, edits: Mapping[str, Edit]) -> Array:
         """One array of an optimiser's state after the edits. `kind` is what the optimiser calls it."""
         owners = [name, *(link.source for link in self.inputs[name] if role == "weights")]
         clearing = {owner: edits[owner] for owner in owners if owner in edits and edits[owner].clears_moments}
@@ -118,7 +118,6 @@ class Wiring:
             )
         field = "clear_first_moment" if kind in FIRST_MOMENTS else "clear_second_moment"
         masks = {owner: getattr(edit, field) for owner, edit in clearing.items()}
-        xp = array_namespace(moment)
         if masks.get(name) is not None:
             moment = xp.where((masks[name][:, None] if role == "weights" else masks[name]) != 0, 0.0, moment)
         for link in self.inputs[name]:
@@ -129,7 +128,11 @@ class Wiring:
 
 def _by_column(xp: Any, link: Link, values: Array, weights: Array, elsewhere: float) -> Array:
     """Spread values for the source's units, (units,) or (parts, units), over the columns of the reader's weights."""
-    inside = xp.reshape(xp.broadcast_to(values[..., None], link.shape), (-1,))
+    inside = (
+        values
+        if values.shape == (math.prod(link.shape),)
+        else xp.broadcast_to(values[..., None], link.shape).reshape(-1)
+    )
     margins = link.start, weights.shape[1] - link.columns.stop
     if not any(margins):
         return inside

@@ -25,8 +25,6 @@ ENTRIES = {name: tomllib.loads(path.read_text()) for name, path in shipped("base
 CLASSES = {pkgutil.resolve_name(rule["use"]) for entry in ENTRIES.values() for rule in entry.get("rules", ())}
 EAGER = {"period": 3, "maturity": 2, "rate": 0.2, "rho": 0.3, "tail": 0.6, "threshold": 0.9, "strength": 10}
 EAGER |= {"shrink": 0.1, "perturb": 0.1, "initialiser": "own"}
-NEUTRAL = EAGER | {"rho": 0, "rate": 0, "max_fraction": 0, "tail": 0, "shrink": 0, "perturb": 0, "strength": 0}
-NEVER_DUE = {baselines.PeriodicReset, baselines.Project}  # they have no strength to turn down
 STEPS, RATE, EPSILON = 8, 0.01, 1e-3
 
 every_rule = pytest.mark.parametrize("kind", sorted(CLASSES, key=str), ids=lambda kind: kind.__name__)
@@ -39,7 +37,8 @@ def configured(kind, settings):
 
 
 def neutral_rule(kind):
-    return kind(period=STEPS + 1) if kind in NEVER_DUE else configured(kind, NEUTRAL)
+    """A rule with no strength to turn down is never due."""
+    return configured(kind, EAGER | (dict.fromkeys(kind.off_at_zero, 0) or {"period": STEPS + 1}))
 
 
 def pattern(units, inputs):
@@ -85,6 +84,7 @@ def as_neutral(layers, tree):
     }
 
 
+@functools.cache
 def train_numpy(network, rule):
     """The neutral layout throughout, with Adam written out."""
     layers = network.layers()
@@ -111,11 +111,11 @@ def train_numpy(network, rule):
         states = snapshot.observe(rule, states)
         if defines(rule, "decide") and step % rule.period == 0:
             states, edits = snapshot.decide(rule, states)
-            edited = wiring.edited(snapshot.parameters, edits, lambda name, role: pattern(*views[name][role].shape))
+            edited = wiring.edited(xp, snapshot.parameters, edits, lambda name, role: pattern(*views[name][role].shape))
             for name, role in arrays:
                 views[name][role][:] = edited.get(name, {}).get(role, views[name][role])
                 for kind, moment in moments.items():
-                    moment[name][role] = wiring.cleared(moment[name][role], kind, name, role, edits)
+                    moment[name][role] = wiring.cleared(xp, moment[name][role], kind, name, role, edits)
     return params
 
 
@@ -162,7 +162,7 @@ def test_it_acts_and_jitted_jax_agrees_with_numpy(kind):
 
 
 @every_rule
-def test_torch_agrees_with_numpy(kind):
+def test_torch_agrees_with_numpy(kind, torch_arrays):
     rule, network = configured(kind, EAGER), network_for(kind)
     np.testing.assert_allclose(flat(train_torch(network, rule)), flat(train_numpy(network, rule)), atol=2e-5)
 
@@ -171,12 +171,20 @@ def test_torch_agrees_with_numpy(kind):
 def test_a_neutral_setting_is_adam_exactly_under_jax(kind):
     params, state = train_jax(PLAIN, neutral_rule(kind))
     np.testing.assert_array_equal(flat(params), adam(train_jax, PLAIN))
-    assert not mass_reset(state).any()
+    assert mass_reset(state) is None or not mass_reset(state).any()
 
 
 @every_rule
-def test_a_neutral_setting_is_adam_exactly_under_torch(kind):
+def test_a_neutral_setting_is_adam_exactly_under_torch(kind, torch_arrays):
     np.testing.assert_array_equal(flat(train_torch(PLAIN, neutral_rule(kind))), adam(train_torch, PLAIN))
+
+
+def test_a_subclass_is_not_taken_for_off_by_its_parents_settings():
+    class Constant(baselines.L2):
+        def pull(self, state, layer):
+            return layer.weights * 0 + 1
+
+    assert np.abs(flat(train_jax(PLAIN, Constant(0))[0]) - adam(train_jax, PLAIN)).max() > 1e-3
 
 
 def test_stacked_rules_agree():

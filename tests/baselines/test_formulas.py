@@ -79,8 +79,8 @@ def test_cbp_replaces_the_least_useful_mature_unit_and_carries_the_fraction():
 
 def test_cbp_corrects_a_young_units_utility():
     # 0.3 after one step at decay 0.5 stands for 0.6, which beats an old unit's 0.4.
-    state = {"age": np.array([1.0, 50]), "utility": np.array([0.3, 0.4]), "mean": np.zeros((2, 1)), "owed": np.ones(())}
-    assert CBP(maturity=0, decay=0.5).decide(state, layer())[1].fresh.tolist() == [False, True]
+    state = {"age": np.array([1.0, 50]), "utility": np.array([0.3, 0.4]), "owed": np.ones(())}
+    assert CBP(maturity=0, decay=0.5).decide(state, layer(activations=[[1], [1]]))[1].fresh.tolist() == [False, True]
 
 
 @pytest.mark.parametrize(("kind", "signal"), [(ReDo, "activations"), (ReGraMa, "gradient")])

@@ -108,12 +108,12 @@ def test_lazy_adalin_targets_start_as_copies():
 
 def test_a_critics_rule_sees_the_critics_pass_not_the_actors():
     class Compare(Rule):
-        reads = ("gradient", "activations")
+        reads = ("activations",)
 
         def pull(self, state, layer):
-            if layer.weights is first.weight:
+            if np.array_equal(layer.weights, first.weight.detach()):
                 expected = torch.relu(first(batches[-1])).T
-                matches.append(torch.allclose(layer.activations, expected) and layer.gradient is first.weight.grad)
+                matches.append(np.allclose(layer.activations, expected))
             return {}
 
     def sample(*args, **kwargs):

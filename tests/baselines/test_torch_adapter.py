@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from slippery_envs.baselines import CBP, CCBP, EWC, L2, Edit, Project, ReDo, Rule, hard_reset
+from slippery_envs.baselines import CBP, CCBP, EWC, L2, Edit, L2Init, Project, ReDo, Rule, hard_reset
 from slippery_envs.errors import SlipperyError
 
 torch = pytest.importorskip("torch")
@@ -12,8 +12,11 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from slippery_envs.baselines.torch_adapter import TorchNetwork, TorchRules  # noqa: E402
+from slippery_envs.baselines.torch_arrays import map_arrays  # noqa: E402
 from slippery_envs.baselines.torch_diagnostics import TorchDiagnostics  # noqa: E402
 from slippery_envs.baselines.torch_modules import AdaLin, NamedActivation  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("torch_arrays")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +24,7 @@ class ResetUnitOne(Rule):
     depth: int
 
     def decide(self, state, layer):
-        return state, hard_reset((torch.arange(layer.units) == 1) & (layer.depth == self.depth))
+        return state, hard_reset((layer.xp.arange(layer.units) == 1) & (layer.depth == self.depth))
 
 
 class Vision(nn.Module):
@@ -93,6 +96,23 @@ def test_only_the_chosen_units_weights_and_moments_change(kind, depth, owners, c
     assert (model.norm.weight[1] == 1) == (depth == 1)
 
 
+def test_rules_follow_parameters_that_move_in_memory():
+    def run(move):
+        model, network = vision()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        TorchRules(network, optimizer, [L2Init(0.5), CCBP(0.5, period=1)])
+        for _ in range(3):
+            step(model, optimizer)
+            move(model)
+        return model.state_dict()
+
+    def rebind(model):
+        nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(model.parameters()), model.parameters())
+
+    for move in rebind, lambda model: model.to(memory_format=torch.channels_last):
+        torch.testing.assert_close(run(move), run(id))
+
+
 def test_a_projection_leaves_the_target_alone():
     model, target = mlp(), mlp()
     optimizer = torch.optim.SGD(model.parameters(), 0.5)
@@ -109,7 +129,7 @@ def test_signals_are_those_of_the_training_pass():
         reads = ("fisher", "activations")
 
         def decide(self, state, layer):
-            seen.append((layer.fisher, layer.activations))
+            seen.append(map_arrays(torch.as_tensor, (layer.fisher, layer.activations)))
             return state, Edit()
 
     parameters = dict(model.named_parameters())

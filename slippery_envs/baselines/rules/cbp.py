@@ -23,21 +23,19 @@ class CBP(Rule):
     initialiser: Initialiser = "own"
 
     reads = ("activations",)
+    off_at_zero = ("rate",)
 
     def init(self, layer: Layer) -> Tallies:
         zeros = layer.full(0.0)
-        mean = layer.xp.stack([zeros] * layer.parts, axis=1)
-        return {"age": zeros, "utility": zeros, "mean": mean, "owed": layer.xp.sum(zeros)}
+        return {"age": zeros, "utility": zeros, "owed": layer.xp.sum(zeros)}
 
     def observe(self, state: Tallies, layer: Layer) -> Tallies:
-        xp, activations, age = layer.xp, layer.activations, state["age"] + 1
-        contribution = layer.magnitude(activations) * layer.magnitude(layer.outgoing)
-        mean = xp.mean(xp.reshape(activations, (layer.units, layer.parts, -1)), axis=2)
+        age = state["age"] + 1
+        contribution = layer.magnitude(layer.activations) * layer.magnitude(layer.outgoing)
         return {
             "age": age,
             "utility": self.decay * state["utility"] + (1 - self.decay) * contribution,
-            "mean": self.decay * state["mean"] + (1 - self.decay) * mean,
-            "owed": state["owed"] + self.rate * xp.sum(xp.astype(age > self.maturity, age.dtype)),
+            "owed": state["owed"] + self.rate * layer.xp.astype(age > self.maturity, age.dtype).sum(),
         }
 
     def has_work(self, state: Tallies) -> Array:
@@ -50,8 +48,7 @@ class CBP(Rule):
         remaining = {
             "age": xp.where(chosen, 0.0, state["age"]),
             "utility": xp.where(chosen, 0.0, state["utility"]),
-            "mean": xp.where(chosen[:, None], 0.0, state["mean"]),
             "owed": state["owed"] - count,
         }
-        mean = state["mean"] / correction[:, None]
+        mean = xp.mean(xp.reshape(layer.activations, (layer.units, layer.parts, -1)), axis=2)
         return remaining, hard_reset(chosen, keep_second_moment=self.keep_second_moment, fold=mean)

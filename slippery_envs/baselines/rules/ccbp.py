@@ -28,6 +28,7 @@ class CCBP(Rule):
     initialiser: Initialiser = "he_uniform"
 
     reads = ("gradient",)
+    off_at_zero = ("rho",)
 
     def init(self, layer: Layer) -> Array:
         return layer.full(1.0)

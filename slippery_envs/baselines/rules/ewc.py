@@ -18,6 +18,7 @@ class EWC(Rule):
 
     reads = ("fisher",)
     output_layers = True
+    off_at_zero = ("strength",)
 
     def init(self, layer: Layer) -> Memory:
         fisher = {role: layer.xp.zeros_like(value) for role, value in layer.parameters.items()}

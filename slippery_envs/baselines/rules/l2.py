@@ -12,6 +12,7 @@ class L2(Rule):
     strength: NonNegative = 1e-4
 
     output_layers = True
+    off_at_zero = ("strength",)
 
     def pull(self, state: State, layer: Layer) -> dict[str, Array]:
         return {role: self.strength * value for role, value in layer.parameters.items()}

@@ -12,6 +12,7 @@ class L2Init(Rule):
     strength: NonNegative = 1e-3
 
     output_layers = True
+    off_at_zero = ("strength",)
 
     def init(self, layer: Layer) -> dict[str, Array]:
         return dict(layer.parameters)

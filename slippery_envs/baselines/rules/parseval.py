@@ -12,6 +12,8 @@ class Parseval(Rule):
     strength: NonNegative = 1e-3
     scale: NonNegative = 1.0
 
+    off_at_zero = ("strength",)
+
     def pull(self, state: State, layer: Layer) -> Array:
         w = layer.weights
         cubed = (w @ w.T) @ w if w.shape[0] <= w.shape[1] else w @ (w.T @ w)  # by way of the smaller Gram matrix

@@ -29,6 +29,7 @@ class ReDo(Rule):
     initialiser: Initialiser = "own"
 
     reads = ("activations",)
+    off_at_zero = ("max_fraction",)
 
     def score(self, layer: Layer) -> Array:
         return layer.magnitude(layer.activations)

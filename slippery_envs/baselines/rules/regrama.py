@@ -13,6 +13,7 @@ class ReGraMa(ReDo):
     threshold: NonNegative = 0.25
 
     reads = ("gradient",)
+    off_at_zero = ("max_fraction",)
 
     def score(self, layer: Layer) -> Array:
         return layer.magnitude(layer.gradient)

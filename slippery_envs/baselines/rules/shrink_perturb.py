@@ -16,6 +16,7 @@ class ShrinkPerturb(Rule):
     initialiser: Initialiser = "own"
 
     output_layers = True
+    off_at_zero = ("shrink", "perturb")
 
     def decide(self, state: State, layer: Layer) -> tuple[State, Edit]:
         return state, Edit(keep=1 - self.shrink, fresh=self.perturb)

@@ -17,6 +17,7 @@ class SNR(Rule):
     initialiser: Initialiser = "own"
 
     reads = ("activations",)
+    off_at_zero = ("tail",)
 
     def init(self, layer: Layer) -> Tallies:
         zeros = layer.full(0.0)
@@ -24,7 +25,7 @@ class SNR(Rule):
 
     def observe(self, state: Tallies, layer: Layer) -> Tallies:
         xp, activations = layer.xp, layer.activations
-        fired = xp.sum(xp.astype(activations > 0, state["fired"].dtype), axis=1)
+        fired = layer.total(xp.astype(activations > 0, state["fired"].dtype))
         waited = state["silence"] + activations.shape[1]
         # A silence joins the history only when it ends, or it would make itself look likely.
         return {
