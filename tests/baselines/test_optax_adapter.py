@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from flax.training.train_state import TrainState
 from numpy.testing import assert_allclose, assert_array_equal
 
 from slippery_envs.baselines import CBP, CCBP, EWC, L2, Edit, ReDo, Rule, hard_reset
@@ -183,6 +184,15 @@ def test_an_unreadable_flax_network_is_refused_by_layer(module, name):
     x = np.ones((1, 3), np.float32)
     with pytest.raises(SlipperyError, match=f"layer params/{name}"):
         FlaxNetwork(module, filled(module.init, KEY, x), x)
+
+
+def test_a_flax_train_state_holds_the_parameters_alone():
+    module, x = nn.Sequential([nn.Dense(3), nn.relu, nn.Dense(1)]), np.ones((1, 3), np.float32)
+    params = filled(module.init, KEY, x)["params"]
+    optimizer = with_rules(optax.sgd(0.0), ResetUnitOne(1), FlaxNetwork(module, params, x).layers, KEY)
+    state = TrainState.create(apply_fn=module.apply, params=params, tx=optimizer)
+    state = jax.jit(lambda state: state.apply_gradients(grads=params))(state)
+    assert state.params["layers_2"]["kernel"].any(axis=1).tolist() == [True, False, True]
 
 
 def test_an_nnx_model_as_a_plain_tree():

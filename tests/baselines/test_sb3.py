@@ -76,6 +76,7 @@ def test_neutral_rules_and_diagnostics_leave_training_exactly_as_it_was(algorith
         ("SAC", "CnnPolicy", {"share_features_extractor": True}, {"policy": 6, "critic": 6, "critic2": 6}),
         ("TD3", "CnnPolicy", {"share_features_extractor": True}, {"policy": 6, "critic": 6, "critic2": 6}),
         ("TD3", "MlpPolicy", {"activation_fn": AdaLin}, {"policy": 2, "critic": 2, "critic2": 2}),
+        ("DDPG", "MlpPolicy", {}, {"policy": 2, "critic": 2}),
         ("DQN", "CnnPolicy", {}, {"critic": 6}),
     ],
 )
