@@ -7,7 +7,7 @@ import click
 from benchmarks.timing import Comparison
 from slippery_envs.physics.cpu import describe_host
 
-ON_CPU = ["envs", "training", "startup", "rules", "leaderboard"]
+ON_CPU = ["accuracy", "envs", "scan", "training", "learner", "startup", "rules", "leaderboard"]
 
 
 def figure(value: float) -> str:
@@ -20,7 +20,7 @@ def table_row(row: Comparison) -> str:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*ON_CPU, "accuracy", "gpu"]))
+@click.argument("names", nargs=-1, type=click.Choice(ON_CPU))
 def main(names: tuple[str, ...]) -> None:
     click.echo(f"{describe_host()}\n\n| Work | Peer | Ours | Peer's | Unit | Ratio | Target |\n|{'---|' * 7}")
     for name in names or ON_CPU:

@@ -5,6 +5,8 @@ import statistics
 import time
 from collections.abc import Callable
 
+from slippery_envs.physics.cpu import instruction_set
+
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
@@ -29,6 +31,10 @@ class Comparison:
         if self.at_most is not None:
             return f"at most {self.at_most:g}: {'met' if self.ratio <= self.at_most else 'missed'}"
         return ""
+
+
+def target(with_avx512: float, without: float) -> float:
+    return with_avx512 if instruction_set() == "avx512f" else without
 
 
 def seconds_per_call(

@@ -98,7 +98,8 @@ class PPO:
     def diagnose(self, state: PPOState) -> tuple[PPOState, dict[str, jax.Array]]:
         recent, fixed = state.minibatch.observation, state.probe_observations
         observations = jnp.where(jnp.isnan(fixed), recent[: len(fixed)], fixed)
-        probes, found = self._probe(state.networks, observations), {}
+        probes = self._probe(state.networks, observations)
+        found: dict[str, jax.Array] = {}
         for name, (params, optimiser) in state.networks.items():
             gradients, trace = jax.grad(self._loss, 1, has_aux=True)(name, params, state.minibatch)
             found |= diagnostics.diagnose(

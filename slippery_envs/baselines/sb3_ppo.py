@@ -106,6 +106,14 @@ class SB3PPO:
     def load(self, folder: Path) -> None:
         self._saved = torch.load(Path(folder) / FILE, weights_only=True)
 
+    def policy(self, env: VectorEnv) -> Callable[[np.ndarray], np.ndarray]:
+        """The loaded agent, as a function from a batch of observations to actions."""
+        assert self._saved is not None
+        self.model = self.build(env, seed=0)
+        self._restore(self._saved)
+        normaliser = self.model.get_vec_normalize_env()
+        return lambda batch: self.model.predict(normaliser.normalize_obs(batch) if normaliser else batch)[0]
+
     def _restore(self, state: dict[str, Any]) -> None:
         model, normaliser = self.model, self.model.get_vec_normalize_env()
         model.get_env().reset()  # type: ignore[union-attr]

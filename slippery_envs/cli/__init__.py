@@ -8,6 +8,7 @@ from slippery_envs.cli.leaderboard import leaderboard
 from slippery_envs.cli.listing import listing
 from slippery_envs.cli.run import run
 from slippery_envs.cli.score import score
+from slippery_envs.cli.studies import check, film, sweep
 from slippery_envs.errors import SlipperyError
 
 
@@ -19,7 +20,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[listing, run, score, leaderboard])
+@click.group(cls=_Commands, commands=[listing, run, check, sweep, film, score, leaderboard])
 @click.version_option(package_name="slippery-envs")
 def main() -> None:
     """A benchmark for loss of plasticity in continual reinforcement learning."""

@@ -60,9 +60,10 @@ class SlipperyBraxEnv(Env):
 
     def step(self, state: State, action: jax.Array) -> State:
         action = jnp.asarray(action)
-        # While tracing only the shape is known. A NaN action then gives NaN observations and rewards.
+        # While tracing only the shape is known. A non-finite action then gives NaN observations and rewards.
         is_traced = isinstance(action, jax.core.Tracer)
         checked_action(np.zeros(action.shape) if is_traced else action, (self.action_size,))
+        action = jnp.where(jnp.isinf(action), jnp.nan, action)
 
         clock, joints = state.info["clock"], state.pipeline_state
         friction = self._friction(clock["task"])

@@ -11,6 +11,8 @@ import numpy as np
 from slippery_envs.errors import SlipperyError
 
 RENDER_MODES = ["human", "rgb_array"]
+# The floor is drawn only near the origin. Its squares repeat after this many metres, so the robot is drawn there too.
+FLOOR_PERIOD = 4.0
 _NO_OPENGL = (
     "MuJoCo found no OpenGL to render with. With no screen, install EGL (on Debian: libegl1 libegl-mesa0 "
     "libgl1-mesa-dri), or OSMesa (libosmesa6) and set MUJOCO_GL=osmesa."
@@ -20,24 +22,25 @@ _NO_OPENGL = (
 class Camera:
     """Follows the robot. It opens nothing until the first frame."""
 
-    def __init__(self, mode: str | None, modes: list[str], width: int, height: int) -> None:
+    def __init__(self, model: mujoco.MjModel, mode: str | None, modes: list[str], width: int, height: int) -> None:
         if mode is not None and mode not in modes:
             raise SlipperyError(f"render_mode must be one of {modes}, not {mode!r}")
-        self.mode, self.width, self.height = mode, width, height
+        self.model, self.mode, self.width, self.height = model, mode, width, height
+        self._data = mujoco.MjData(model)
         self._renderer: Any = None
         self._failed = False
 
-    def render(self, model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray | None:
+    def render(self, qpos: np.ndarray) -> np.ndarray | None:
         if self.mode is None:
             return None
-        mujoco.mj_kinematics(model, data)  # after a step the bodies' poses are one substep old
-        mujoco.mj_comPos(model, data)
-        mujoco.mj_camlight(model, data)
+        self._data.qpos = qpos
+        self._data.qpos[:2] %= FLOOR_PERIOD
+        mujoco.mj_forward(self.model, self._data)
         if self._renderer is None:
-            return self._first_frame(model, data)
+            return self._first_frame()
         return self._renderer.render(self.mode)
 
-    def _first_frame(self, model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray | None:
+    def _first_frame(self) -> np.ndarray | None:
         from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
         if self._failed:  # a second try would abort the process
@@ -45,7 +48,7 @@ class Camera:
         screenless = sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"} & set(os.environ)
         if screenless and self.mode == "human":
             raise SlipperyError("render_mode='human' needs a screen. Without one, use 'rgb_array'.")
-        renderer = MujocoRenderer(model, data, width=self.width, height=self.height, camera_name="track")
+        renderer = MujocoRenderer(self.model, self._data, width=self.width, height=self.height, camera_name="track")
         try:
             with mock.patch.dict(os.environ, {"MUJOCO_GL": "egl"} if screenless else {}):
                 frame = renderer.render(self.mode)

@@ -48,9 +48,6 @@ class Robot:
         spec = mujoco.MjSpec.from_string(self.spec_xml)
         spec.compiler.fusestatic = True  # as Brax does; without it Humanoid's feet are other constraints
         spec.option.iterations = 100
-        spec.geom("floor").size[:2] = 0  # drawn without end
-        spec.material("MatPlane").texuniform = True
-        spec.material("MatPlane").texrepeat = [1, 1]
         return spec.compile()
 
     def _read_xml(self) -> str:

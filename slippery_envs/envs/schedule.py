@@ -23,6 +23,7 @@ TUNING_FRICTIONS = (
 FRICTION_RANGE = (0.02, 2.0)
 STEPS_PER_TASK = 1_024_000
 MAX_STEPS_PER_TASK = 10**9  # keeps the clock of the Brax environment within 32 bits
+MAX_FRICTION = 1000
 MAX_COPIES = 2**20
 
 
@@ -81,4 +82,6 @@ def _checked(frictions: Any) -> tuple[float, ...]:
     for value in values:
         if not 0 < value < math.inf:
             raise SlipperyError(f"Each friction must be positive and finite, not {value}")
+        if value > MAX_FRICTION:
+            raise SlipperyError(f"A friction is at most {MAX_FRICTION}, not {value}")
     return values

@@ -37,7 +37,7 @@ class SlipperyEnv(gymnasium.Env):
         self.observation_space, self.action_space = spaces(self.robot)
         self.metadata = self.metadata | {"render_fps": round(1 / self.dt)}
         self.render_mode = render_mode
-        self._camera = Camera(render_mode, RENDER_MODES, width, height)
+        self._camera = Camera(self.model, render_mode, RENDER_MODES, width, height)
         self._starts = Starts(self.robot, 1)
         self._outcome = Batch(self.robot.outcome_program, 1)
         self._task: int | None = None
@@ -77,7 +77,7 @@ class SlipperyEnv(gymnasium.Env):
         return {"task": task, "friction": friction}
 
     def render(self) -> Any:
-        return self._camera.render(self.model, self.data)
+        return self._camera.render(self.data.qpos)
 
     def close(self) -> None:
         self._camera.close()

@@ -1,11 +1,9 @@
 """Many robots on the batched step, as a Gymnasium vector environment."""
 
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import mujoco
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
@@ -50,7 +48,7 @@ class SlipperyVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode, "render_fps": round(1 / self.robot.dt)}
         self.render_mode = render_mode
-        self._camera = Camera(render_mode, self.metadata["render_modes"], width, height)
+        self._camera = Camera(self.robot.mujoco_model(), render_mode, self.metadata["render_modes"], width, height)
         self._starts = Starts(self.robot, self.num_envs)
         self._physics = Batch(self.robot.step_program(self.schedule.frictions), self.num_envs)
         self.generators: list[np.random.Generator] = []
@@ -150,19 +148,8 @@ class SlipperyVectorEnv(VectorEnv):
         friction = np.full(self.num_envs, self.schedule.friction(task))
         return {"task": np.full(self.num_envs, task), "_task": mask, "friction": friction, "_friction": mask.copy()}
 
-    @functools.cached_property
-    def _scene(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
-        model = self.robot.mujoco_model()
-        return model, mujoco.MjData(model)
-
     def render(self) -> Any:
-        if self.render_mode is None:
-            return None
-        (model, data), frames = self._scene, []
-        for qpos in self.qpos:
-            data.qpos = qpos
-            frames.append(self._camera.render(model, data))
-        return tuple(frames)
+        return None if self.render_mode is None else tuple(map(self._camera.render, self.qpos))
 
     def close_extras(self, **arguments: Any) -> None:
         self._camera.close()

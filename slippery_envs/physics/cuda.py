@@ -28,9 +28,7 @@ def launch_config(program: Program, copies: int) -> str:
     """What XLA needs to assemble and launch the kernel, as an MLIR dictionary."""
     source = ptx(program, copies).replace('"', "\\22").replace("\n", "\\0A").replace("\t", " ")
     groups = -(-copies // THREADS_PER_GROUP)
-    outputs = list(range(len(program.inputs), len(program.sizes)))
     return (
         f'{{name = "kernel", kernel_type = "ptx", kernel_data = "{source}", shared_mem_bytes = 0, '
-        f"grid_x = {groups}, grid_y = 1, grid_z = 1, block_x = {THREADS_PER_GROUP}, block_y = 1, block_z = 1, "
-        f"output_indices = {outputs}}}"
+        f"grid_x = {groups}, grid_y = 1, grid_z = 1, block_x = {THREADS_PER_GROUP}, block_y = 1, block_z = 1}}"
     )

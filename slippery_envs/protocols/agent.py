@@ -41,7 +41,7 @@ class JaxAgent(Protocol):
 
 
 class LoopAgent(Protocol):
-    """An agent with its own loop. It may also have `diagnose() -> {name: number}`, `save(folder)`, `load(folder)`."""
+    """An agent with its own loop. docs/agents.md has the optional `diagnose`, `save`, `load` and `policy`."""
 
     def train(self, env: "VectorEnv", seed: int) -> object:
         """Step `env` for ever: the harness ends the run at the budget."""

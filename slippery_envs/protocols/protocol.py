@@ -96,6 +96,8 @@ class Protocol(Spec, frozen=True):
     def __post_init__(self) -> None:
         if self.world.bins_per_task % self.scoring.window_bins:
             raise ValueError("window_bins must divide bins_per_task")
+        if self.scoring.floor >= self.scoring.standing_still:
+            raise ValueError("the floor must be below standing_still")
         if min(self.tuning.seeds, default=-1) < self.scoring.seeds:
             raise ValueError(f"tuning needs seeds apart from the evaluation seeds 0 to {self.scoring.seeds - 1}")
 

@@ -45,6 +45,7 @@ class Runnable:
     rules: tuple[Rule, ...]
     learner: PPOSettings
     agent_class: Any  # None is the reference learner, which is imported only to run
+    folder: Path  # that the paths in `file` start from
 
     @property
     def has_own_loop(self) -> bool:
@@ -180,7 +181,7 @@ def _load(file: EntryFile, sources: Sources, protocol: Protocol, command: str) -
         entry = msgspec.json.decode(msgspec.json.encode(entry), type=Entry)  # as a record will give it back
     except msgspec.ValidationError as error:
         raise SlipperyError(f"The entry {file.name!r}: {error}") from None
-    runnable = Runnable(entry, file, rules, learner, agent_class)
+    runnable = Runnable(entry, file, rules, learner, agent_class, sources.folder)
     if runnable.has_own_loop and file.restart_at_boundaries:
         raise SlipperyError(f"{file.name}: the harness cannot restart an agent that has its own loop")
     return runnable

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -61,7 +61,7 @@ class JaxHarness:
     def run(self, recorders: Sequence[Recorder], saved: Sequence[Arrays] | None, checkpoint_seconds: float) -> None:
         """Run seeds that stand at the same step to their end."""
         seeds = jnp.array([recorder.header.seed for recorder in recorders], jnp.uint32)
-        state = self.start(seeds) if saved is None else restore(jax.eval_shape(self.start, seeds), saved)
+        state = self.start(seeds) if saved is None else _restore(jax.eval_shape(self.start, seeds), saved)
         last_checkpoint = time.monotonic()
         # Staying one chunk ahead keeps the device busy while the host writes.
         for chunk, _ in itertools.pairwise(self._chunks(state, recorders[0].clock)):
@@ -83,6 +83,16 @@ class JaxHarness:
                 last_checkpoint = time.monotonic()
             if all(recorder.is_finished for recorder in recorders):
                 return
+
+    def first_arrays(self, seed: int) -> Arrays:
+        """What a checkpoint at step 0 would hold."""
+        return _arrays(self.start(jnp.array([seed], jnp.uint32)), 0)
+
+    def policy(self, saved: Arrays) -> Callable[[np.ndarray], jax.Array]:
+        """The checkpoint's agent, as a function from a batch of observations to actions."""
+        agent = jax.tree.map(lambda leaf: leaf[0], _restore(self.try_out(), [saved]).agent)
+        act, calls = jax.jit(self.agent.act), itertools.count()
+        return lambda observation: act(agent, observation, jax.random.PRNGKey(next(calls)))[0]
 
     def _chunks(self, state: RunState, first_clock: int) -> Iterator[_Chunk]:
         for clock in itertools.count(first_clock, self.chunk_steps):
@@ -153,7 +163,7 @@ def _arrays(state: RunState, index: int) -> Arrays:
     }
 
 
-def restore(shapes: RunState, saved: Sequence[Arrays]) -> RunState:
+def _restore(shapes: RunState, saved: Sequence[Arrays]) -> RunState:
     def leaf(path: jax.tree_util.KeyPath, shape: jax.ShapeDtypeStruct) -> jax.Array:
         if any(_name(path) not in arrays for arrays in saved):
             raise SlipperyError(f"The checkpoint has no {_name(path)}. Delete it to run that seed from its start.")

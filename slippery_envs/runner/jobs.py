@@ -11,7 +11,6 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.protocol import Protocol
 from slippery_envs.protocols.record import Header, record_path
 
-
 REFUSAL = "slippery refuses: "  # starts the line on which a worker says why
 
 
@@ -26,6 +25,10 @@ class Exit(enum.IntEnum):
 class Logging(msgspec.Struct, frozen=True):
     tensorboard: str | None = None  # a folder
     wandb: str | None = None  # a project
+
+    @classmethod
+    def of(cls, tensorboard: str | Path | None, wandb: str | None) -> "Logging":
+        return cls(str(Path(tensorboard).absolute()) if tensorboard else None, wandb)
 
 
 class Job(msgspec.Struct, frozen=True):

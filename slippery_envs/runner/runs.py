@@ -32,7 +32,7 @@ def run(
     protocol, settings = split_settings(protocol, settings or {})
     sources = [entries] if isinstance(entries, str | Path) else entries
     seeds = checked_seeds(range(protocol.scoring.seeds) if seeds is None else seeds)
-    logging = Logging(tensorboard and str(Path(tensorboard).absolute()), wandb)
+    logging = Logging.of(tensorboard, wandb)
     named = [(str(source), settings) for source in sources]
     return carry_out(plan(protocol, named, seeds, Path(out), checkpoint_every, logging, Path()), jobs, slurm)
 

@@ -1,0 +1,39 @@
+"""`make_brax` under `scan` against MJX, on JAX's default device."""
+
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+
+import slippery_envs
+from benchmarks.timing import Comparison, seconds_per_call
+from slippery_envs.brax import Episodes
+
+
+def scanned_steps(env_id: str, copies: int, steps: int, backend: str) -> Callable[[], None]:
+    """A job that takes `steps` steps of all copies under random actions, going on from where it last stopped."""
+    env = Episodes(slippery_envs.make_brax(env_id, copies, backend=backend))
+    state = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.PRNGKey(0), copies))
+    actions = jax.device_put(np.random.default_rng(0).uniform(-1, 1, (steps, copies, env.action_size)).astype("f"))
+    scan = jax.jit(
+        lambda state, actions: jax.lax.scan(lambda s, a: (jax.vmap(env.step)(s, a), None), state, actions)[0]
+    )
+
+    def job() -> None:
+        nonlocal state
+        state = jax.block_until_ready(scan(state, actions))
+
+    return job
+
+
+def measure() -> Iterator[Comparison]:
+    on_cpu = jax.default_backend() == "cpu"
+    copies, steps = (256, {"batched": 100, "mjx": 4}) if on_cpu else (2048, {"batched": 100, "mjx": 20})
+    for robot in ("Ant", "Humanoid"):
+        jobs = [scanned_steps(f"Slippery{robot}-v0", copies, count, backend) for backend, count in steps.items()]
+        for _ in range(10):  # until the copies are spread over their episodes
+            for job in jobs:
+                job()
+        rates = [copies * count / time for count, time in zip(steps.values(), seconds_per_call(*jobs), strict=True)]
+        work = f"`make_brax` under `scan`, {robot}, {copies:,} copies"
+        yield Comparison(work, "MJX", *rates, "steps/s", 50 if on_cpu else 5)

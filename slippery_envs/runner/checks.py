@@ -1,0 +1,139 @@
+"""A short trial of an entry, which tells its author what to mend before a long run."""
+
+import dataclasses
+import importlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from array_api_compat import array_namespace, is_jax_array
+
+from slippery_envs.baselines.rule import Edit, Rule, defines
+from slippery_envs.errors import SlipperyError
+from slippery_envs.protocols.protocol import Protocol, World, load_protocol
+from slippery_envs.protocols.record import Record, read_record
+from slippery_envs.runner.checkpoints import load_checkpoint
+from slippery_envs.runner.entries import Runnable, resolve
+from slippery_envs.runner.jobs import Job, Logging
+from slippery_envs.runner.work import Work
+
+WORLD = World("SlipperyAnt-v0", copies=16, tasks=2, steps_per_task=4096, bins_per_task=30)
+SHORT_FIELDS = {"period": 8, "maturity": 8}  # optimiser steps, of the 512 that the trial takes
+SEED = 100
+
+
+class Finding(NamedTuple):
+    question: str
+    passed: bool
+    advice: str = ""
+
+
+def check(entry: str | Path, settings: Mapping[str, Any] | None = None) -> Iterator[Finding]:
+    """Whether the entry loads, runs, stays finite, repeats from its seed and acts. It stops at the first failure."""
+    for finding in _findings(str(entry), settings or {}):
+        yield finding
+        if not finding.passed:
+            return
+
+
+def _findings(source: str, settings: Mapping[str, Any]) -> Iterator[Finding]:
+    smoke = load_protocol("smoke")
+    learner = msgspec.structs.replace(smoke.learner, policy_layers=(32, 32), critic_layers=(32,))  # quick to compile
+    protocol = msgspec.structs.replace(smoke, name="check", world=WORLD, learner=learner)
+    question = "loads"
+    try:
+        runnable = resolve(source, protocol, settings, Path())
+        yield Finding(question, True)
+        question, acted = "runs", set[int]()
+        rules = tuple(_watched(_shortened(rule), index, acted) for index, rule in enumerate(runnable.rules))
+        runnable = dataclasses.replace(runnable, rules=rules)
+        record, learned = _trial(runnable, protocol)
+    except SlipperyError as error:
+        is_tracing = "Tracer" in str(error) or "Concretization" in str(error)
+        hint = " The code is compiled: choose with `where` in place of `if`, and use `layer.xp` or jax.numpy for NumPy."
+        yield Finding(question, False, str(error) + hint * is_tracing)
+        return
+
+    footer = record.footer
+    stop_hint = ". `train` must go on until the harness ends it." if "stopped at step" in footer.message else ""
+    yield Finding("runs", footer.status != "error", footer.message + stop_hint)
+    yield Finding(
+        "stays finite",
+        footer.status == "complete",
+        f"{footer.message}. Look for a division by zero, such as by a layer's mean, or lower the learning rate.",
+    )
+    yield Finding(
+        "keeps its episodes whole",
+        not footer.cut_episodes,
+        "It calls `reset` in the middle of episodes, which leaves a run unranked. The environment resets itself.",
+    )
+    yield Finding(
+        "repeats from its seed",
+        _trial(runnable, protocol)[0].rows == record.rows,
+        "Two runs of one seed differ. Draw random numbers only from the key or the seed that you are given; "
+        "a rule asks for new weights through Edit(fresh=...).",
+    )
+    idle = [type(rule).__name__ for index, rule in enumerate(runnable.rules) if index not in acted]
+    yield Finding(
+        "acts",
+        not idle and learned,
+        f"{', '.join(idle)} changed nothing in 512 steps. Return a `pull` other than zero or an Edit that alters some "
+        "unit. To fire in so short a trial, name the waiting times `period` or `maturity`, or loosen a threshold with --set."
+        if idle
+        else "`update` never changes the agent's state. Return the new state.",
+    )
+
+
+def _trial(runnable: Runnable, protocol: Protocol) -> tuple[Record, bool]:
+    """A run's record, and whether the agent's state changed in it, as far as the harness can see."""
+    with tempfile.TemporaryDirectory() as out:
+        entry = runnable.entry
+        job = Job(protocol, "", {}, "", entry.name, entry.hash(), out, (SEED,), 3600, Logging(), runnable.has_own_loop)
+        with Work(job, runnable) as work:
+            work.run([SEED])
+        record, last = read_record(job.path(SEED)), load_checkpoint(job.path(SEED))
+    if runnable.agent_class is None or runnable.has_own_loop or last is None:
+        return record, True
+    first = work.harness.first_arrays(SEED)
+    return record, any(not np.array_equal(first[name], last.arrays[name]) for name in first if name.startswith("agent"))
+
+
+def _shortened(rule: Any) -> Rule:
+    names = {field.name for field in dataclasses.fields(rule)} & SHORT_FIELDS.keys()
+    return dataclasses.replace(rule, **{name: min(getattr(rule, name), SHORT_FIELDS[name]) for name in names})
+
+
+def _watched(rule: Any, index: int, acted: set[int]) -> Rule:
+    """The same rule, which adds `index` to `acted` when it asks for a change."""
+
+    def note(value: Any, neutral: float) -> None:
+        def add_if(differs: Any) -> None:
+            acted.update([index] if differs else [])
+
+        if isinstance(value, int | float):
+            add_if(value != neutral)
+        elif is_jax_array(value):
+            importlib.import_module("jax").debug.callback(add_if, (value != neutral).any())
+        elif value is not None:
+            add_if(array_namespace(value).any(value != neutral))
+
+    def pull(self: Rule, state: Any, layer: Any) -> Any:
+        gradient = rule.pull(state, layer)
+        for part in gradient.values() if isinstance(gradient, Mapping) else [gradient]:
+            note(part, 0)
+        return gradient
+
+    def decide(self: Rule, state: Any, layer: Any) -> Any:
+        decision = rule.decide(state, layer)
+        if isinstance(decision, tuple) and isinstance(edit := decision[-1], Edit):
+            for field, value in edit._replace(fold=None)._asdict().items():
+                note(value, 1 if field.startswith("keep") else 0)
+        return decision
+
+    overrides: dict[str, Any] = {spy.__name__: spy for spy in (pull, decide) if defines(rule, spy.__name__)}
+    watched: Any = object.__new__(type(type(rule).__name__, (type(rule),), overrides))
+    vars(watched).update(vars(rule), period=min(rule.period, SHORT_FIELDS["period"]))
+    return watched
