@@ -1,18 +1,13 @@
 """The PPO update's useful arithmetic against a large float32 matrix product, each on one thread as in a run."""
 
-import concurrent.futures
 import itertools
-import multiprocessing
-import os
 from collections.abc import Iterator
-from unittest import mock
 
 import msgspec
 import numpy as np
 
-from benchmarks.timing import Comparison, seconds_per_call
+from benchmarks.timing import Comparison, seconds_per_call, worker_processes
 from slippery_envs.protocols.protocol import PPOSettings, load_protocol
-from slippery_envs.runner.processes import worker_environment
 
 OBSERVATIONS, ACTIONS, SIDE = 27, 8, 1536
 MINIBATCHES = 2  # of the protocol's size. Its whole rollout would take minutes on a CPU.
@@ -64,8 +59,7 @@ def measure() -> Iterator[Comparison]:
             None,
         ),
     ]
-    context = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, worker_environment()), concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+    with worker_processes(1) as pool:
         for work, protocol, changes, goal in cases:
             yield Comparison(
                 work, "NumPy's matrix product", *pool.submit(rates, protocol, changes).result(), "GFLOP/s", goal

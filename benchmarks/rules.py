@@ -1,20 +1,16 @@
 """What each rule adds to an iteration of PPO, rollout included, at its reference settings on the flagship protocol."""
 
-import concurrent.futures
 import math
-import multiprocessing
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
 
 import slippery_envs
-from benchmarks.timing import Comparison
+from benchmarks.timing import Comparison, worker_processes
 from slippery_envs.baselines import Rule
 from slippery_envs.baselines.ppo import PPO, PPOState
 from slippery_envs.baselines.sb3_callback import PlasticityCallback
@@ -25,7 +21,6 @@ from slippery_envs.protocols.files import shipped
 from slippery_envs.protocols.protocol import load_protocol
 from slippery_envs.runner.entries import resolve
 from slippery_envs.runner.meter import make_vector
-from slippery_envs.runner.processes import worker_environment
 
 PROTOCOL = load_protocol("slippery-ant-small")
 WARM_UP_STEPS, TIMED_STEPS = 128, 1000  # of the optimiser: past CBP's maturity, then a whole period of CCBP and EWC
@@ -35,9 +30,7 @@ Iteration = Callable[[], object]
 
 
 def measure() -> Iterator[Comparison]:
-    # In a process like a run's own, with one thread.
-    spawn = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, worker_environment()), concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
+    with worker_processes(1) as pool:
         yield from pool.submit(compare, "the jitted PPO", jitted_iterations, 1.1).result()
         yield from pool.submit(compare, "SB3's PPO", sb3_iterations, 1.25).result()
 

@@ -1,11 +1,17 @@
 """How every benchmark measures and reports."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
+import multiprocessing
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from unittest import mock
 
 from slippery_envs.physics.cpu import instruction_set
+from slippery_envs.runner.processes import worker_environment
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +41,17 @@ class Comparison:
 
 def target(with_avx512: float, without: float) -> float:
     return with_avx512 if instruction_set() == "avx512f" else without
+
+
+@contextlib.contextmanager
+def worker_processes(count: int) -> Iterator[concurrent.futures.Executor]:
+    """Processes like those of a run, with one thread each."""
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        mock.patch.dict(os.environ, worker_environment()),
+        concurrent.futures.ProcessPoolExecutor(count, spawn) as pool,
+    ):
+        yield pool
 
 
 def seconds_per_call(

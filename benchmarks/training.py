@@ -1,8 +1,6 @@
-"""Whole training runs, against Stable-Baselines3's PPO on Gymnasium's Ant with the same copies, networks and batches."""
+"""Whole training runs, against SB3's PPO on Gymnasium's Ant with the same copies, networks and batches."""
 
-import concurrent.futures
 import contextlib
-import multiprocessing
 import subprocess
 import sys
 import tempfile
@@ -13,7 +11,7 @@ from pathlib import Path
 import psutil
 
 import slippery_envs
-from benchmarks.timing import Comparison, target
+from benchmarks.timing import Comparison, target, worker_processes
 from slippery_envs.protocols.protocol import load_protocol
 
 PROTOCOL = load_protocol("slippery-ant-small")
@@ -27,7 +25,6 @@ def sb3_rate(env_id: str, copies: int) -> float:
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
 
-    torch.set_num_threads(1)
     env = slippery_envs.make_sb3(env_id, copies) if env_id.startswith("Slippery") else make_vec_env(env_id, copies)
     learner = PROTOCOL.learner
     networks = {"pi": list(learner.policy_layers), "vf": list(learner.critic_layers)}
@@ -67,7 +64,7 @@ def two_flagship_seeds() -> tuple[float, float, float]:
 
 def measure() -> Iterator[Comparison]:
     ours, early, peak = two_flagship_seeds()
-    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+    with worker_processes(2) as pool:
         theirs = sum(pool.map(sb3_rate, ["Ant-v5"] * 2, [PROTOCOL.world.copies] * 2))
         peer = "two seeds of SB3's PPO on `Ant-v5`"
         yield Comparison("Two seeds of `ccbp`, start-up included", peer, ours, theirs, "steps/s", target(100, 80))

@@ -13,7 +13,7 @@ from torch import nn
 
 
 class ActorCritic:
-    """One-step actor-critic. Only `train` is required: `save` and `load` let it resume, and `policy` lets it be filmed."""
+    """One-step actor-critic. Only `train` is required: `save` and `load` are to resume, and `policy` is to film."""
 
     def __init__(self, learning_rate: float = 1e-3, discount: float = 0.97, deviation: float = 0.3) -> None:
         self.learning_rate, self.discount, self.deviation = learning_rate, discount, deviation

@@ -16,7 +16,7 @@ from slippery_envs.physics.cpu import Batch
 class SlipperyEnv(gymnasium.Env):
     """`copies` tells one of several separate environments how many they are, so that they keep one clock."""
 
-    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}
 
     def __init__(
         self,

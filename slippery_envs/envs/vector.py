@@ -24,7 +24,7 @@ _STATE_ARRAYS = ("qpos", "qvel", "observation")
 class SlipperyVectorEnv(VectorEnv):
     """Seeded with s, copy i starts its episodes as a single environment does when seeded with s + i."""
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class SlipperyVectorEnv(VectorEnv):
         if not self.generators:
             self.generators, mask = [seeding.np_random(seed)[0] for seed in seeds], np.ones(self.num_envs, bool)
         else:
-            for copy in np.flatnonzero(mask):
+            for copy in np.flatnonzero(mask).tolist():
                 if seeds[copy] is not None:
                     self.generators[copy] = seeding.np_random(seeds[copy])[0]
         self._restart(np.flatnonzero(mask))
@@ -124,7 +124,7 @@ class SlipperyVectorEnv(VectorEnv):
     def get_state(self) -> dict[str, np.ndarray]:
         """Everything that changes, as plain arrays."""
         generators = json.dumps([generator.bit_generator.state for generator in self.generators])
-        state = {name: self._physics.arrays[name] for name in _STATE_ARRAYS}
+        state: dict[str, np.ndarray] = {name: self._physics.arrays[name] for name in _STATE_ARRAYS}
         state |= {"episode_steps": self.episode_steps, "ended": self._ended}
         state |= {"clock": np.array(self.clock), "generators": np.array(generators.encode())}
         return {name: array.copy() for name, array in state.items()}

@@ -41,7 +41,7 @@ def _transposer(name: str, source: str, target: str, width: int) -> str:
 
 
 def batch_function(program: Program, width: int) -> str:
-    """`@batch(arrays, cursor, copies)` claims blocks of copies from a cursor, which threads share, until none is left."""
+    """`@batch(arrays, cursor, copies)` claims blocks of copies from a cursor that threads share, while any is left."""
     sizes, inputs = program.sizes, len(program.inputs)
 
     def transpose(function: str, rows: Sequence[int]) -> str:

@@ -90,7 +90,7 @@ def read_model(source: mujoco.MjModel) -> Model:
         timestep=float(source.opt.timestep),
         gravity=_vector(source.opt.gravity),
         bodies=tuple(_body(source, body) for body in range(1, source.nbody)),
-        feet=tuple(_foot(source, geom) for geom in np.flatnonzero(source.geom_contype)),
+        feet=tuple(_foot(source, int(geom)) for geom in np.flatnonzero(source.geom_contype)),
         motors=tuple(
             Motor(int(source.jnt_dofadr[joint]), float(gear))
             for joint, gear in zip(source.actuator_trnid[:, 0], source.actuator_gear[:, 0], strict=True)
@@ -138,7 +138,7 @@ def _body(source: mujoco.MjModel, body: int) -> Body:
         parent=int(source.body_parentid[body]) - 1,
         position=_vector(source.body_pos[body]),
         rotation=_rotation(source.body_quat[body]),
-        hinges=tuple(_hinge(source, joint) for joint in np.flatnonzero(source.jnt_bodyid == body) if joint > 0),
+        hinges=tuple(_hinge(source, int(joint)) for joint in np.flatnonzero(source.jnt_bodyid == body) if joint > 0),
         dofs=range(source.body_dofadr[body], source.body_dofadr[body] + source.body_dofnum[body]),
         mass=float(source.body_mass[body]),
         centre=_vector(source.body_ipos[body]),

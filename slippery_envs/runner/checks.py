@@ -81,7 +81,7 @@ def _findings(source: str, settings: Mapping[str, Any]) -> Iterator[Finding]:
         "acts",
         not idle and learned,
         f"{', '.join(idle)} changed nothing in 512 steps. Return a `pull` other than zero or an Edit that alters some "
-        "unit. To fire in so short a trial, name the waiting times `period` or `maturity`, or loosen a threshold with --set."
+        "unit. For so short a trial, call waiting times `period` or `maturity`, or loosen a threshold with --set."
         if idle
         else "`update` never changes the agent's state. Return the new state.",
     )

@@ -162,11 +162,11 @@ def _load(file: EntryFile, sources: Sources, protocol: Protocol, command: str) -
             sources.load(use)
             learner = msgspec.structs.replace(learner, **{key: sources.importable(use)})
 
-    agent_class = None if file.agent is None else _agent_class(file, sources)
+    agent_class: Any = None if file.agent is None else _agent_class(file, sources)
     entry = Entry(
         name=file.name,
         description=file.description,
-        agent=file.agent and _component(file.agent, _defaults(agent_class) | _own_settings(file.agent)),
+        agent=_component(file.agent, _defaults(agent_class) | _own_settings(file.agent)) if file.agent else None,
         rules=tuple(
             _component(table, {name: getattr(rule, name) for name in _defaults(type(rule))})
             for table, rule in zip(file.rules, rules, strict=True)
@@ -189,7 +189,7 @@ def _load(file: EntryFile, sources: Sources, protocol: Protocol, command: str) -
 
 def _rule(table: Mapping[str, Any], sources: Sources) -> Rule:
     rule_class = _class_of(table, sources)
-    if not issubclass(rule_class, Rule) or not dataclasses.is_dataclass(rule_class):
+    if not issubclass(rule_class, Rule) or not hasattr(rule_class, "__dataclass_fields__"):
         raise SlipperyError(f"{table['use']} is not a rule: subclass Rule, under @dataclasses.dataclass(frozen=True)")
     with users_code(f"make the rule {table['use']}"):
         return rule_class(**_own_settings(table))

@@ -168,6 +168,8 @@ def _restore(shapes: RunState, saved: Sequence[Arrays]) -> RunState:
         if any(_name(path) not in arrays for arrays in saved):
             raise SlipperyError(f"The checkpoint has no {_name(path)}. Delete it to run that seed from its start.")
         stacked = np.stack([arrays[_name(path)] for arrays in saved])
-        return jax.random.wrap_key_data(stacked) if _is_key(shape) else jnp.asarray(stacked.view(shape.dtype))
+        return (
+            jax.random.wrap_key_data(jnp.asarray(stacked)) if _is_key(shape) else jnp.asarray(stacked.view(shape.dtype))
+        )
 
     return jax.tree.map_with_path(leaf, shapes)

@@ -21,6 +21,7 @@ from slippery_envs.runner.live import require_libraries
 from slippery_envs.runner.meter import check_world
 from slippery_envs.runner.processes import Worker, worker_environment
 from slippery_envs.runner.progress import Display
+from slippery_envs.runner.settings import plain_settings
 
 SEEDS_PER_ACCELERATOR = 16
 
@@ -40,12 +41,13 @@ def plan(
     if not checkpoint_seconds >= 0:
         raise SlipperyError(f"The time between checkpoints must be 0 seconds or more, not {checkpoint_seconds}")
     jobs: dict[str, Job] = {}
-    for source, settings in entries:
+    for source, given in entries:
+        settings = plain_settings(given)
         runnable = resolve(source, protocol, settings, folder)
         job = Job(
             protocol=protocol,
             source=source,
-            settings=dict(settings),
+            settings=settings,
             folder=str(folder.absolute()),
             entry_name=runnable.entry.name,
             entry_hash=runnable.entry.hash(),

@@ -45,7 +45,7 @@ def check_world(protocol: Protocol) -> None:
 class Meter(VectorEnv):
     """Not a wrapper, so that `unwrapped` leads no further. Task and friction are withheld."""
 
-    metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}  # noqa: RUF012
+    metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
 
     def __init__(self, agent: Any, recorder: Recorder, saved: Arrays | None, checkpoint_seconds: float) -> None:
         env = self._env = make_vector(recorder.world)

@@ -71,7 +71,7 @@ class Display(contextlib.AbstractContextManager):
         self._bars.update(self._tasks[path], completed=step, note=note)
         if not self._bars.console.is_terminal and 10 * step // budget > 10 * self._steps[path] // budget:
             left = next(task.time_remaining for task in self._bars.tasks if task.id == self._tasks[path])
-            self.say(", ".join(filter(None, [f"{label}: {step / budget:.0%}", note, left and f"{left:.0f} s left"])))
+            self.say(f"{label}: {step / budget:.0%}{note and ', '}{note}" + (f", {left:.0f} s left" if left else ""))
         self._steps[path] = step
 
 

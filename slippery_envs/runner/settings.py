@@ -54,6 +54,14 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
+def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As a worker will get them."""
+    try:
+        return json.loads(json.dumps(dict(settings), allow_nan=False))
+    except (TypeError, ValueError):
+        raise SlipperyError(f"Settings are finite numbers, text, lists and tables, unlike {dict(settings)}") from None
+
+
 def as_text(value: Any) -> str:
     """What `parse_settings` reads as `value`."""
     if isinstance(value, dict):

@@ -23,7 +23,7 @@ _INSTALLED = [_PACKAGE, *map(Path, [*site.getsitepackages(), site.getusersitepac
 
 
 def describe(error: BaseException) -> str:
-    """The error in one line, with the place in the user's own code. It holds no folder names, so records can keep it."""
+    """The error in one line, with the place in the user's own code. It names no folder, so records can keep it."""
     if isinstance(error, SlipperyError):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(Path(frame.filename))]

@@ -103,7 +103,7 @@ class Work(contextlib.ExitStack):
             packages={name: importlib.metadata.version(name) for name in names},
             **self.machine,
         )
-        progress = checkpoint and checkpoint.progress
+        progress = checkpoint.progress if checkpoint else None
         listeners = live.listeners(job, header, progress.clock if progress else 0, self)
         with job.folder_lock():
             job.refuse_other_versions()

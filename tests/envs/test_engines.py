@@ -157,3 +157,15 @@ def test_starts_have_the_stated_noise_on_numpy_and_jax(env_id, noise, speed_spre
         assert (offsets.min(), offsets.max()) == pytest.approx((-noise, noise), rel=0.01)
         assert qvel.std() == pytest.approx(speed_spread, rel=0.03)
         np.testing.assert_allclose(np.linalg.norm(qpos[:, 3:7], axis=1), 1, atol=1e-6)
+
+
+def test_an_accelerator_gets_mjx_and_plain_jax_operations(monkeypatch):
+    on_cpu = slippery_envs.make_brax(IDS[0])
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    elsewhere = slippery_envs.make_brax(IDS[0])
+    monkeypatch.undo()
+    assert (on_cpu.backend, elsewhere.backend) == ("batched", "mjx")
+    key, action = jax.random.PRNGKey(0), np.full(8, 0.5, "f")
+    expected, found = (jax.jit(lambda env=env: env.step(env.reset(key), action))() for env in (on_cpu, elsewhere))
+    np.testing.assert_allclose(found.obs, expected.obs, atol=1e-3)
+    assert found.reward == pytest.approx(expected.reward, abs=1e-3)

@@ -1,0 +1,64 @@
+"""What released records rest on.
+
+If a golden run moves, raise its version in `BEHAVIOUR`, which voids all records, and renew the numbers here. The
+tolerances allow for another CPU's rounding. The files in format-1/ are never renewed: they must open for ever.
+"""
+
+import shutil
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+from slippery_envs import runner
+from slippery_envs.protocols.protocol import BEHAVIOUR, load_protocol
+from slippery_envs.protocols.record import encode, read_record
+from slippery_envs.runner.checkpoints import load_checkpoint
+
+STORED = Path(__file__).parent / "format-1"
+SETTINGS = {"period": 10, "name": "golden"}
+
+
+def test_the_versions_that_these_numbers_belong_to():
+    assert BEHAVIOUR == {"dynamics": 1, "learner": 1}
+    assert load_protocol("slippery-ant-small").hash() == "868aadad4ab02358"
+
+
+@pytest.mark.parametrize(
+    ("env_id", "reward", "spread"), [("SlipperyAnt-v0", 66.335, 2.05055), ("SlipperyHumanoid-v0", 638.464, 5.62676)]
+)
+def test_dynamics(env_id, reward, spread):
+    env = gymnasium.make_vec(env_id, 8, steps_per_task=32)
+    env.reset(seed=0)
+    phases = np.arange(np.prod(env.action_space.shape)).reshape(env.action_space.shape)
+    steps = [env.step(0.5 * np.sin(phases + time / 3)) for time in range(16)]
+    assert sum(step[1].sum() for step in steps) == pytest.approx(reward, rel=1e-3)
+    assert steps[-1][0].std() == pytest.approx(spread, rel=1e-3)
+
+
+def test_learner(project):
+    (path,) = runner.run("tiny.toml", "ccbp", [0], settings=SETTINGS)
+    found, expected = read_record(path).rows, read_record(STORED / "seed-00.jsonl").rows
+    assert [row.reward_sum for row in found[:8]] == pytest.approx([row.reward_sum for row in expected[:8]], abs=0.3)
+    for name in ("policy/parameter_norm", "critic/parameter_norm", "policy/1/mass_reset"):
+        assert found[31].diagnostics[name] == pytest.approx(expected[31].diagnostics[name], rel=0.03)
+
+
+def test_a_stored_record_opens_whole():
+    record = read_record(STORED / "seed-00.jsonl")
+    assert encode(record.header, *record.rows, record.footer) == (STORED / "seed-00.jsonl").read_bytes()
+    assert record.header.protocol.hash(record.header.behaviour) == record.header.protocol_hash
+    assert record.header.entry.hash() == record.header.entry_hash
+
+
+def test_a_stored_checkpoint_resumes(project, slippery):
+    folder = project / "runs/tiny/golden"
+    folder.mkdir(parents=True)
+    shutil.copy(STORED / "halfway.npz", folder / "seed-00.checkpoint.npz")
+    shutil.copy(STORED / "seed-00.jsonl", folder / "seed-00.jsonl.partial")
+    before = load_checkpoint(folder / "seed-00.jsonl").progress.rows
+    output = slippery("run", "tiny.toml", "ccbp", "--seeds", "0", "--set", "period=10", "--set", "name=golden")
+    assert "resumed at step 8192" in output
+    record = read_record(folder / "seed-00.jsonl")
+    assert (record.rows[:64], record.footer.status) == (before, "complete")
