@@ -42,7 +42,10 @@ def against_rollout(robot: str, copies: int) -> Comparison:
     data = [mujoco.MjData(model) for _ in range(threads)]
     with mujoco.rollout.Rollout(nthread=threads if threads > 1 else 0) as pool:
         times = seconds_per_call(ours, lambda: pool.rollout(model, data, states, controls))
-    work, goal = f"Vector `step`, {robot}, {copies:,} copies", TARGETS_AT_2048[robot] if copies == 2048 else None
+    work, goal = (
+        f"Vector `step`, {robot}, {copies:,} {'copy' if copies == 1 else 'copies'}",
+        TARGETS_AT_2048[robot] if copies == 2048 else None,
+    )
     return Comparison(work, "`mujoco.rollout`", *(copies / time for time in times), "steps/s", goal)
 
 

@@ -17,6 +17,8 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.physics import xla
 from slippery_envs.physics.batching import any_copy
 
+MJX_LINE_SEARCH_STEPS = 6  # MJX takes all that it is allowed, converged or not
+
 
 @struct.dataclass
 class Joints:
@@ -39,7 +41,9 @@ class SlipperyBraxEnv(Env):
         self._backend = backend or ("batched" if xla.has_kernels() else "mjx")
         self._run = xla.call if xla.has_kernels() else xla.evaluate
         if self._backend == "mjx":
-            self._mjx_model = mjx.put_model(self.robot.mujoco_model())
+            model = self.robot.mujoco_model()
+            model.opt.ls_iterations = MJX_LINE_SEARCH_STEPS
+            self._mjx_model = mjx.put_model(model)
 
     def reset(self, rng: jax.Array) -> State:
         joints, observation = self.start(rng)

@@ -1,6 +1,6 @@
 """What the single and the vector Gymnasium environment share."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from gymnasium.spaces import Box
 from slippery_envs.envs.robots import Robot
 from slippery_envs.errors import NonFiniteAction, SlipperyError
 from slippery_envs.physics.cpu import Batch
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def spaces(robot: Robot) -> tuple[Box, Box]:
@@ -38,11 +40,10 @@ class Starts:
         generator = np.random.Generator
         self._draw_velocity: Any = generator.standard_normal if robot.normal_velocity_noise else generator.random
 
-    def draw(self, generators: Iterable[np.random.Generator]) -> dict[str, np.ndarray]:
-        arrays, count = self._batch.arrays, 0
+    def draw(self, generators: Sequence[np.random.Generator]) -> dict[str, np.ndarray]:
+        arrays, count = self._batch.arrays, len(generators)
         for generator, qpos, qvel in zip(generators, arrays["qpos"], arrays["qvel"], strict=False):
-            generator.random(out=qpos, dtype=np.float32)
-            self._draw_velocity(generator, out=qvel, dtype=np.float32)
-            count += 1
+            generator.random(None, _FLOAT32, qpos)
+            self._draw_velocity(generator, None, _FLOAT32, qvel)
         self._batch.run(count)
         return {name: array[:count] for name, array in arrays.items()}

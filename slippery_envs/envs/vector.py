@@ -139,7 +139,7 @@ class SlipperyVectorEnv(VectorEnv):
             generator.bit_generator.state = saved
 
     def _restart(self, copies: np.ndarray) -> None:
-        for name, rows in self._starts.draw(self.generators[copy] for copy in copies.tolist()).items():
+        for name, rows in self._starts.draw([self.generators[copy] for copy in copies.tolist()]).items():
             self._physics.arrays[name][copies] = rows
         self.episode_steps[copies] = 0
 

@@ -6,7 +6,9 @@ import ctypes
 import functools
 import hashlib
 import os
+import sys
 from pathlib import Path
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -34,11 +36,6 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def threads_for(copies: int) -> int:
-    allowed = int(os.environ.get("SLIPPERY_THREADS") or cores())
-    return max(1, min(allowed, copies // COPIES_PER_THREAD))
-
-
 def describe_host() -> str:
     return f"{llvm.get_host_cpu_name()} CPU with {instruction_set()}, {cores()} cores"
 
@@ -64,8 +61,28 @@ class Compiled:
         self._engine.set_object_cache(lambda _, code: _store(cached, code), lambda _: _fetch(cached))
         self._engine.finalize_object()
         signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-        self.batch = signature(self._engine.get_function_address("batch"))
+        self._batch = signature(self._engine.get_function_address("batch"))
         self.xla_handler = ctypes.CFUNCTYPE(ctypes.c_void_p)(self._engine.get_function_address("xla_handler"))
+
+        self._threads = int(os.environ.get("SLIPPERY_THREADS") or cores())
+        self._run_for_xla = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.run)
+        address = self._engine.get_global_value_address
+        ctypes.c_void_p.from_address(address("threaded")).value = ctypes.cast(self._run_for_xla, ctypes.c_void_p).value
+        least = 2 * COPIES_PER_THREAD if self._threads > 1 else sys.maxsize
+        ctypes.c_int64.from_address(address("threaded_from")).value = least
+
+    def run(self, arrays: Any, copies: int) -> None:
+        """`arrays` points to the arrays' addresses, inputs first."""
+        arguments = (arrays, ctypes.byref(ctypes.c_int64(0)), copies)
+        helpers = []
+        with contextlib.suppress(RuntimeError):  # Python is exiting, and this thread does it all
+            for _ in range(min(self._threads, copies // COPIES_PER_THREAD) - 1):
+                helpers.append(_pool(os.getpid()).submit(self._batch, *arguments))
+        try:
+            self._batch(*arguments)
+        finally:
+            for helper in helpers:
+                helper.result()
 
 
 compiled = functools.cache(Compiled)
@@ -95,21 +112,11 @@ class Batch:
             self.arrays[name][:] = values
         addresses = [self.arrays[name].ctypes.data for name in (*program.inputs, *program.outputs)]
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
-        self._cursor = (ctypes.c_int64 * 1)()
-        self._function, self._copies, self._threads = compiled(program).batch, copies, threads_for(copies)
+        self._compiled, self._copies = compiled(program), copies
 
     def run(self, copies: int | None = None) -> None:
         """Run the first `copies` rows, or all."""
-        self._cursor[0] = 0
-        arguments = (self._addresses, self._cursor, self._copies if copies is None else copies)
-        if self._threads == 1 or copies is not None:
-            self._function(*arguments)
-            return
-        helpers = [_pool(os.getpid()).submit(self._function, *arguments) for _ in range(self._threads - 1)]
-        try:
-            self._function(*arguments)
-        finally:
-            concurrent.futures.wait(helpers)
+        self._compiled.run(self._addresses, self._copies if copies is None else copies)
 
     def __reduce__(self) -> tuple[type, tuple[Program, int, dict[str, np.ndarray]]]:
         return Batch, (self.program, self._copies, self.arrays)

@@ -72,8 +72,9 @@ def batch_function(program: Program, width: int) -> str:
 
 
 def xla_handler(program: Program) -> str:
-    """`@xla_handler(frame)` serves XLA's foreign function interface, so a jitted step never enters Python.
+    """`@xla_handler(frame)` serves XLA's foreign function interface, so that a small batch never enters Python.
 
+    From `@threaded_from` copies on it hands the arrays to the function in `@threaded`.
     The structures are the leading fields of those in XLA's `ffi/api/c_api.h`, whose layout is fixed for version 0.
     """
 
@@ -97,6 +98,9 @@ def xla_handler(program: Program) -> str:
     %Frame = type {{ i64, ptr, ptr, ptr, i32, %Buffers, %Buffers }}  ; size, extension, api, context, stage, in, out
     %Extension = type {{ i64, i32, ptr, ptr }}               ; size, type, next, metadata
     %Metadata = type {{ i64, i64, ptr, i32, i32, i32 }}      ; size, size, extension, major, minor, traits
+
+    @threaded = global ptr null
+    @threaded_from = global i64 0
 
     define ptr @xla_handler(ptr %frame) #0 {{
     entry:
@@ -123,6 +127,14 @@ def xla_handler(program: Program) -> str:
       %dims_slot = getelementptr %Buffer, ptr %buffer0, i32 0, i32 5
       %dims = load ptr, ptr %dims_slot
       %copies = load i64, ptr %dims
+      %least = load i64, ptr @threaded_from
+      %is_small = icmp slt i64 %copies, %least
+      br i1 %is_small, label %alone, label %together
+    together:
+      %threaded = load ptr, ptr @threaded
+      call void %threaded(ptr %arrays, i64 %copies)
+      ret ptr null
+    alone:
       store i64 0, ptr %cursor
       call void @batch(ptr %arrays, ptr %cursor, i64 %copies)
       ret ptr null

@@ -83,12 +83,7 @@ def _cpu_target(program: Program) -> str:
 
 
 def _on_cpu(program: Program, *arrays: jax.Array) -> list[jax.Array]:
-    # XLA runs independent calls on its own threads.
-    shares = zip(*(jnp.array_split(array, cpu.threads_for(len(array))) for array in arrays), strict=True)
-    results = [
-        jax.ffi.ffi_call(_cpu_target(program), _output_shapes(program, len(share[0])))(*share) for share in shares
-    ]
-    return [jnp.concatenate(parts) for parts in zip(*results, strict=True)]
+    return list(jax.ffi.ffi_call(_cpu_target(program), _output_shapes(program, len(arrays[0])))(*arrays))
 
 
 def _on_gpu(program: Program, *arrays: jax.Array) -> list[jax.Array]:

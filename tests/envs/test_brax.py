@@ -95,3 +95,11 @@ def test_under_jit_a_non_finite_action_gives_a_reward_of_nan(value):
 
 def test_registering_prints_nothing():
     assert subprocess.run([sys.executable, "-c", "import slippery_envs.brax"], capture_output=True).stdout == b""
+
+
+def test_a_batch_large_enough_for_threads_equals_a_small_one():
+    env = slippery_envs.make_brax(ANT)
+    state = jax.vmap(env.reset)(jax.random.split(jax.random.PRNGKey(0), 301))
+    step, actions = jax.jit(jax.vmap(env.step)), np.random.default_rng(0).uniform(-1, 1, (301, 8)).astype("f")
+    last_few = jax.tree.map(lambda leaf: leaf[-9:], (state, actions))
+    np.testing.assert_array_equal(step(state, actions).obs[-9:], step(*last_few).obs)

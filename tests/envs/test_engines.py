@@ -168,4 +168,4 @@ def test_an_accelerator_gets_mjx_and_plain_jax_operations(monkeypatch):
     key, action = jax.random.PRNGKey(0), np.full(8, 0.5, "f")
     expected, found = (jax.jit(lambda env=env: env.step(env.reset(key), action))() for env in (on_cpu, elsewhere))
     np.testing.assert_allclose(found.obs, expected.obs, atol=1e-3)
-    assert found.reward == pytest.approx(expected.reward, abs=1e-3)
+    assert float(found.reward) == pytest.approx(float(expected.reward), abs=1e-3)
