@@ -1,4 +1,4 @@
-"""Print the named benchmarks, or all that run on a CPU, as one Markdown table."""
+"""Print the named benchmarks, or all, as one Markdown table."""
 
 import importlib
 
@@ -7,7 +7,7 @@ import click
 from benchmarks.timing import Comparison
 from slippery_envs.physics.cpu import describe_host
 
-ON_CPU = ["accuracy", "envs", "scan", "training", "learner", "startup", "rules", "leaderboard"]
+NAMES = ["accuracy", "envs", "scan", "training", "learner", "startup", "rules", "leaderboard"]
 
 
 def figure(value: float) -> str:
@@ -20,10 +20,10 @@ def table_row(row: Comparison) -> str:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(ON_CPU))
+@click.argument("names", nargs=-1, type=click.Choice(NAMES))
 def main(names: tuple[str, ...]) -> None:
     click.echo(f"{describe_host()}\n\n| Work | Peer | Ours | Peer's | Unit | Ratio | Target |\n|{'---|' * 7}")
-    for name in names or ON_CPU:
+    for name in names or NAMES:
         for row in importlib.import_module(f"benchmarks.{name}").measure():
             click.echo(table_row(row))
 

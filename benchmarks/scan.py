@@ -1,4 +1,4 @@
-"""`make_brax` under `scan` against MJX, on JAX's default device."""
+"""`make_brax` under `scan` against MJX, on the CPU."""
 
 from collections.abc import Callable, Iterator
 
@@ -27,8 +27,7 @@ def scanned_steps(env_id: str, copies: int, steps: int, backend: str) -> Callabl
 
 
 def measure() -> Iterator[Comparison]:
-    on_cpu = jax.default_backend() == "cpu"
-    copies, steps = (256, {"batched": 100, "mjx": 4}) if on_cpu else (2048, {"batched": 100, "mjx": 20})
+    copies, steps = 256, {"batched": 100, "mjx": 4}
     for robot in ("Ant", "Humanoid"):
         jobs = [scanned_steps(f"Slippery{robot}-v0", copies, count, backend) for backend, count in steps.items()]
         for _ in range(10):  # until the copies are spread over their episodes
@@ -36,4 +35,4 @@ def measure() -> Iterator[Comparison]:
                 job()
         rates = [copies * count / time for count, time in zip(steps.values(), seconds_per_call(*jobs), strict=True)]
         work = f"`make_brax` under `scan`, {robot}, {copies:,} copies"
-        yield Comparison(work, "MJX", *rates, "steps/s", 50 if on_cpu else 5)
+        yield Comparison(work, "MJX", *rates, "steps/s", 50)

@@ -32,14 +32,18 @@ class SlipperyBraxEnv(Env):
     """The clock lives in `info`, which Brax's autoreset leaves alone, and advances by `num_envs` at each step."""
 
     def __init__(self, robot: str, num_envs: int = 1, backend: str | None = None, **schedule: Any) -> None:
-        if backend not in (None, "batched", "mjx"):
-            raise SlipperyError(f"backend must be 'batched' or 'mjx', not {backend!r}")
+        on_cpu = jax.default_backend() == "cpu"
+        backends = ["batched", "mjx"] if on_cpu else ["mjx"]
+        if backend not in (None, *backends):
+            raise SlipperyError(
+                f"On a {jax.default_backend().upper()} the backend is one of {backends}, not {backend!r}"
+            )
         self.schedule = friction_schedule(**schedule)
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_COPIES)
         self.robot = load_robot(robot)
         self.dt = self.robot.dt
-        self._backend = backend or ("batched" if xla.has_kernels() else "mjx")
-        self._run = xla.call if xla.has_kernels() else xla.evaluate
+        self._backend = backend or backends[0]
+        self._run = xla.call if on_cpu else xla.evaluate
         if self._backend == "mjx":
             model = self.robot.mujoco_model()
             model.opt.ls_iterations = MJX_LINE_SEARCH_STEPS
@@ -91,7 +95,7 @@ class SlipperyBraxEnv(Env):
         return jnp.asarray(self.schedule.frictions, jnp.float32)[task % len(self.schedule.frictions)]
 
     def _advance(self, **rows: jax.Array) -> xla.Arrays:
-        return self._run(self.robot.step_program(self.schedule.frictions), **rows)
+        return xla.call(self.robot.step_program(self.schedule.frictions), **rows)
 
     def _advance_on_mjx(self, qpos: jax.Array, qvel: jax.Array, action: jax.Array, friction: jax.Array) -> xla.Arrays:
         model = self._mjx_model.replace(geom_friction=self._mjx_model.geom_friction.at[:, 0].set(friction))

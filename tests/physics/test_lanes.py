@@ -29,10 +29,9 @@ def test_each_lane_loops_as_long_as_it_needs(double):
     np.testing.assert_array_equal(batch.arrays["count"], COUNTS)
 
 
-@pytest.mark.parametrize("run", [xla.call, xla.evaluate])
-def test_programs_run_under_nested_vmaps(run):
+def test_programs_run_under_nested_vmaps():
     program = trace(halvings, (1,), False)
-    found = jax.jit(jax.vmap(jax.vmap(lambda number: run(program, number=number))))(NUMBERS.reshape(3, 3, 1))
+    found = jax.jit(jax.vmap(jax.vmap(lambda number: xla.call(program, number=number))))(NUMBERS.reshape(3, 3, 1))
     np.testing.assert_array_equal(found["count"], COUNTS.reshape(3, 3, 1))
 
 

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.accuracy import Steps, errors, run_batched, visited_steps
 from slippery_envs import SlipperyError
 from slippery_envs.envs.robots import load_robot
-from slippery_envs.physics import cpu, cuda
+from slippery_envs.physics import cpu
 from slippery_envs.physics.model import read_model
 
 ROBOTS = ["ant", "humanoid"]
@@ -97,12 +97,6 @@ def test_it_compiles_to_vector_code_that_needs_no_library(triple, processor, wid
     assembly = machine.emit_assembly(llvm.parse_assembly(text))
     assert instruction in assembly
     assert not re.search(r"memcpy|memset|sqrtf|fmaf|__\w+", assembly)
-
-
-def test_the_gpu_kernel_is_one_function():
-    source = cuda.ptx(load_robot("ant").step_program([1.0]), copies=100)
-    assert source.count(".entry") == 1
-    assert ".func" not in source
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
