@@ -52,7 +52,7 @@ def test_examples_run(page, project, slippery):
 @each_page
 def test_commands_parse_and_toml_files_load(page, project):
     for name, *words in commands(page, "bash"):
-        assert main.commands[name].make_context(name, words).params
+        assert not main.commands[name].make_context(name, words).args
     for block in blocks(page, "toml"):
         Path("example.toml").write_text(block.content, encoding="utf-8")
         if "[space]" in block.content:

@@ -4,12 +4,10 @@ from typing import Any
 
 import click
 
-from slippery_envs.cli.leaderboard import leaderboard
-from slippery_envs.cli.listing import listing
-from slippery_envs.cli.run import run
-from slippery_envs.cli.score import score
-from slippery_envs.cli.studies import check, film, sweep
+from slippery_envs.cli import leaderboard, listing, run, score, studies
 from slippery_envs.errors import SlipperyError
+
+_ALL = [listing.listing, run.run, studies.check, studies.sweep, studies.film, score.score, leaderboard.leaderboard]
 
 
 class _Commands(click.Group):
@@ -20,7 +18,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[listing, run, check, sweep, film, score, leaderboard])
+@click.group(cls=_Commands, commands=_ALL)
 @click.version_option(package_name="slippery-envs")
 def main() -> None:
     """A benchmark for loss of plasticity in continual reinforcement learning."""

@@ -17,7 +17,7 @@ AGENTS = """
 import ctypes, os, time
 import numpy as np
 
-def shuffle(env, seed, pause=0.0):
+def shuffle(env, seed, pause=0.001):
     with open("started.txt", "a") as file:
         print(seed, file=file)
     generator = np.random.default_rng(seed)
@@ -52,7 +52,7 @@ class Saving:
     def load(self, folder):
         self.time = int((folder / "time").read_text())
 """
-LONG = ["--set", "world.tasks=40", "--seeds", "0"]
+LONG = ["--set", "world.tasks=60", "--seeds", "0"]
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +128,7 @@ def test_save_and_load_alone_are_enough_to_resume(slippery):
 
 
 def test_an_agent_that_cannot_save_restarts_and_says_so(slippery):
-    words = ["agents.py:shuffle", "--seeds", "0", "--set", "pause=0.0005"]
+    words = ["agents.py:shuffle", "--seeds", "0"]
     stop_once(start(*words), has_rows(5), signal.SIGTERM)
     assert "restarted from step 0" in slippery("run", "tiny.toml", *words)
     assert only_record("runs").footer.status == "complete"
