@@ -14,6 +14,8 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
+        except BrokenPipeError:  # as under `| head`; click ends quietly
+            raise
         except (SlipperyError, OSError) as error:
             raise click.ClickException(str(error)) from None
 
