@@ -20,7 +20,7 @@ from slippery_envs.protocols.agent import Trajectory
 from slippery_envs.protocols.files import shipped
 from slippery_envs.protocols.protocol import load_protocol
 from slippery_envs.runner.entries import resolve
-from slippery_envs.runner.meter import make_vector
+from slippery_envs.runner.worlds import make_vector
 
 PROTOCOL = load_protocol("slippery-ant-small")
 WARM_UP_STEPS, TIMED_STEPS = 128, 1000  # of the optimiser: past CBP's maturity, then a whole period of CCBP and EWC

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from slippery_envs.cli.score import print_comparison
+from slippery_envs.protocols import CHECKPOINT_SECONDS
 
 out_option = click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), default="runs", show_default=True, help="For records."
@@ -20,7 +21,9 @@ def launch_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         out_option,
         click.option("--jobs", type=click.IntRange(1, 4096), help="Runs at once.  [default: one for each core]"),
-        click.option("--checkpoint-every", type=float, default=60, metavar="SECONDS", show_default=True),
+        click.option(
+            "--checkpoint-every", type=float, default=CHECKPOINT_SECONDS, metavar="SECONDS", show_default=True
+        ),
         click.option("--slurm", is_flag=True, help="Submit the runs to Slurm, as a job array."),
         click.option("--slurm-set", multiple=True, metavar="KEY=VALUE", help="Such as partition=cpu or time=240."),
         click.option("--tensorboard", type=click.Path(file_okay=False), metavar="DIR", help="Also log there."),

@@ -1,6 +1,6 @@
 """The registered environments."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 
@@ -11,16 +11,18 @@ EPISODE_STEPS = 1000
 
 class Environment(NamedTuple):
     id: str
-    brax_name: str
-    robot: str
     description: str
+    robot: str = ""  # a data set has none
+    brax_name: str = ""
+    defaults: dict[str, Any] = {}
 
 
 ENVIRONMENTS = {
     environment.id: environment
     for environment in [
-        Environment("SlipperyAnt-v0", "slippery_ant", "ant", "A quadruped on a floor whose friction keeps changing"),
-        Environment("SlipperyHumanoid-v0", "slippery_humanoid", "humanoid", "A humanoid on the same floor"),
+        Environment("SlipperyAnt-v0", "A quadruped on a floor whose friction keeps changing", "ant", "slippery_ant"),
+        Environment("SlipperyHumanoid-v0", "A humanoid on the same floor", "humanoid", "slippery_humanoid"),
+        Environment("PermutedMNIST-v0", "Handwritten digits whose pixels keep changing places"),
     ]
 }
 
@@ -34,10 +36,17 @@ def find_environment(env_id: str) -> Environment:
 
 def register_with_gymnasium() -> None:
     for environment in ENVIRONMENTS.values():
-        gymnasium.register(
-            environment.id,
-            entry_point="slippery_envs.envs.single:SlipperyEnv",
-            vector_entry_point="slippery_envs.envs.vector:SlipperyVectorEnv",
-            max_episode_steps=EPISODE_STEPS,
-            kwargs={"robot": environment.robot},
-        )
+        if environment.robot:
+            gymnasium.register(
+                environment.id,
+                entry_point="slippery_envs.envs.single:SlipperyEnv",
+                vector_entry_point="slippery_envs.envs.vector:SlipperyVectorEnv",
+                max_episode_steps=EPISODE_STEPS,
+                kwargs={"robot": environment.robot, **environment.defaults},
+            )
+        else:
+            gymnasium.register(
+                environment.id,
+                entry_point="slippery_envs.envs.mnist:PermutedMNISTEnv",
+                vector_entry_point="slippery_envs.envs.mnist:PermutedMNISTVectorEnv",
+            )

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import msgspec
 
 from slippery_envs.protocols.base import Count, Finite, Fraction, Name, Positive, Seed, Spec, digest
+from slippery_envs.protocols.classifier_settings import ClassifierSettings
 from slippery_envs.protocols.files import read_toml, shipped, unknown_name
+from slippery_envs.protocols.sac_settings import SACSettings
 
 # Raise one when a change alters what a run does. It enters every protocol's hash; tests/test_golden.py guards it.
 BEHAVIOUR = {"dynamics": 1, "learner": 1}
@@ -23,6 +25,11 @@ class World(Spec, frozen=True):
     def __post_init__(self) -> None:
         if self.steps_per_task < self.copies * self.bins_per_task:
             raise ValueError("steps_per_task must be at least copies x bins_per_task, so that no bin is empty")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of the environment's constructors."""
+        return {"steps_per_task": self.steps_per_task, **self.options}
 
     @property
     def budget(self) -> int:
@@ -58,6 +65,9 @@ class PPOSettings(Spec, frozen=True, tag="ppo", tag_field="kind"):
     reward_scale: Positive = 1.0
 
 
+Learner = PPOSettings | SACSettings | ClassifierSettings
+
+
 class CollapseRule(Spec, frozen=True):
     """The curve stays `drop` (or `fraction` of the running peak) below its running peak for `steps` steps."""
 
@@ -88,7 +98,7 @@ class Protocol(Spec, frozen=True):
     name: Name
     version: Annotated[int, msgspec.Meta(ge=0)]  # 0 is a draft
     world: World
-    learner: PPOSettings
+    learner: Learner
     scoring: Scoring
     tuning: Tuning = Tuning()
     description: str = ""

@@ -32,6 +32,8 @@ class Header(Spec, frozen=True):
     engine: str
     device: str
     instruction_set: str
+    data: dict[str, str] = {}  # the hash of each data set that the run read
+    resets: tuple[Tally, ...] = ()  # the steps at which the agent, by its own schedule, renews a whole network
 
 
 class Row(Spec, frozen=True, gc=False):

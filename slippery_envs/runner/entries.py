@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import shlex
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,19 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.base import Name, Spec
 from slippery_envs.protocols.entry import Component, Entry, TuningBudget
 from slippery_envs.protocols.files import read_toml, shipped, unknown_name
-from slippery_envs.protocols.protocol import PPOSettings, Protocol
-from slippery_envs.runner.settings import as_text, base_name
+from slippery_envs.protocols.protocol import Learner, Protocol, World
+from slippery_envs.runner.settings import as_text, base_name, plain_settings
 from slippery_envs.runner.sources import Sources, users_code, without_folders
 
-REFERENCE_LEARNER = "slippery_envs.baselines.ppo:PPO"
+REFERENCE_LEARNERS = {
+    "ppo": "slippery_envs.baselines.ppo:PPO",
+    "sac": "slippery_envs.baselines.offpolicy.agent:SACAgent",
+    "classifier": "slippery_envs.baselines.classifier:Classifier",
+}
 SB3_LEARNER = "slippery_envs.baselines.sb3_ppo:SB3PPO"
 SB3_PREFIX = "sb3-"
-_GIVEN_BY_HARNESS = ("learner", "rules")
+_SETTINGS = {shape.__struct_config__.tag: shape for shape in typing.get_args(Learner)}
+_GIVEN_BY_HARNESS = ("learner", "rules", "world")
 _MAY_NAME_CODE = ("activation", "optimizer")
 
 
@@ -43,7 +49,7 @@ class Runnable:
     entry: Entry  # for the record
     file: EntryFile  # with every setting applied
     rules: tuple[Rule, ...]
-    learner: PPOSettings
+    learner: Learner
     agent_class: Any  # None is the reference learner, which is imported only to run
     folder: Path  # that the paths in `file` start from
 
@@ -51,21 +57,26 @@ class Runnable:
     def has_own_loop(self) -> bool:
         return self.agent_class is not None and hasattr(self.agent_class, "train")
 
-    def build(self) -> Any:
-        agent_class = self.agent_class or Sources(Path()).load(REFERENCE_LEARNER)
-        given = {"learner": self.learner, "rules": self.rules}
+    def build(self, world: World) -> Any:
+        agent_class = self.agent_class or Sources(Path()).load(REFERENCE_LEARNERS[kind_of(self.learner)])
+        given = {"learner": self.learner, "rules": self.rules, "world": world}
         given = {name: value for name, value in given.items() if name in inspect.signature(agent_class).parameters}
         with users_code(f"make the agent of {self.entry.name}"):
             return agent_class(**given, **_own_settings(self.file.agent or {}))
 
 
+def kind_of(learner: Learner) -> str:
+    return str(learner.__struct_config__.tag)
+
+
 def resolve(source: str, protocol: Protocol, settings: Mapping[str, Any], folder: Path) -> Runnable:
     """`source` is a reference name, a TOML file or file.py:Name, with paths that start from `folder`."""
-    file, sources = _read(source, folder)
+    settings, (file, sources) = plain_settings(settings), _read(source, folder)
+    kind = _learner_kind(file, protocol)
     command = [Path(without_folders(source)).name]
     command += [word for key, value in settings.items() for word in ("--set", f"{key}={as_text(_public(value))}")]
-    file = _with_settings(file, sources, file.under.get(base_name(protocol), {}))
-    changed = _with_settings(file, sources, settings)
+    file = _with_settings(file, sources, kind, file.under.get(base_name(protocol), {}))
+    changed = _with_settings(file, sources, kind, settings)
     if settings.keys() - {"name"}:
         # Never under the name or the declared tuning of the entry that it was made from.
         name = settings.get("name", "+".join([file.name, *command[2::2]])[:200])
@@ -123,7 +134,14 @@ def _defaults(component: type) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.name not in _GIVEN_BY_HARNESS and p.kind is not p.VAR_KEYWORD}
 
 
-def _with_settings(file: EntryFile, sources: Sources, settings: Mapping[str, Any]) -> EntryFile:
+def _learner_kind(file: EntryFile, protocol: Protocol) -> str:
+    kind = file.learner.get("kind", kind_of(protocol.learner))
+    if not isinstance(kind, str) or kind not in _SETTINGS:
+        raise SlipperyError(f"{file.name}: a learner's kind is one of {', '.join(_SETTINGS)}, not {kind!r}")
+    return kind
+
+
+def _with_settings(file: EntryFile, sources: Sources, kind: str, settings: Mapping[str, Any]) -> EntryFile:
     """A key is a setting's name, or where that is ambiguous `learner.NAME` or `CLASS.NAME`."""
     agent = {"use": SB3_LEARNER} if settings.get("agent") == "sb3" else file.agent and dict(file.agent)
     rules, learner = [dict(table) for table in file.rules], dict(file.learner)
@@ -133,7 +151,7 @@ def _with_settings(file: EntryFile, sources: Sources, settings: Mapping[str, Any
         for name in _defaults(_class_of(table, sources))
     ]
     if agent is None or "learner" in inspect.signature(_class_of(agent, sources)).parameters:
-        places += [("learner", name, learner) for name in PPOSettings.__struct_fields__]
+        places += [("learner", name, learner) for name in _SETTINGS[kind].__struct_fields__]
 
     for key, value in settings.items():
         if key == "name" or (key, value) == ("agent", "sb3"):
@@ -152,13 +170,19 @@ def _with_settings(file: EntryFile, sources: Sources, settings: Mapping[str, Any
 
 def _load(file: EntryFile, sources: Sources, protocol: Protocol, command: str) -> Runnable:
     rules = checked(_rule(table, sources) for table in file.rules)
+    kind, protocols_kind = _learner_kind(file, protocol), kind_of(protocol.learner)
+    if file.agent and file.agent.get("use") == SB3_LEARNER and kind != "ppo":
+        raise SlipperyError(f"{file.name} is a PPO, but the learner of {protocol.name} is of the kind {kind!r}")
+    # A learner of another kind than the protocol's starts from its own defaults.
+    base = msgspec.to_builtins(protocol.learner) if kind == protocols_kind else {}
     try:
-        learner = msgspec.convert(msgspec.to_builtins(protocol.learner) | file.learner, PPOSettings)
+        learner = msgspec.convert(base | file.learner, _SETTINGS[kind])
     except msgspec.ValidationError as error:
         raise SlipperyError(f"The learner settings of {file.name}: {error}") from None
     changes = {key: _public(getattr(learner, key)) for key in file.learner.keys() - {"kind"}}
+    changes |= {} if kind == protocols_kind else {"kind": kind}
     for key in _MAY_NAME_CODE:
-        if ":" in (use := getattr(learner, key)):
+        if ":" in (use := getattr(learner, key, "")):
             sources.load(use)
             learner = msgspec.structs.replace(learner, **{key: sources.importable(use)})
 

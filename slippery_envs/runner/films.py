@@ -15,9 +15,11 @@ from slippery_envs.protocols.protocol import Protocol, load_protocol
 from slippery_envs.protocols.record import record_path
 from slippery_envs.runner.checkpoints import checkpoint_path, load_checkpoint
 from slippery_envs.runner.entries import resolve
-from slippery_envs.runner.meter import load_agent, make_vector
+from slippery_envs.runner.meter import load_agent
 from slippery_envs.runner.settings import split_settings
 from slippery_envs.runner.sources import users_code
+from slippery_envs.runner.work import harness_for
+from slippery_envs.runner.worlds import make_vector
 
 Policy = Callable[[np.ndarray], np.ndarray]
 FRAME_SECONDS = 0.05
@@ -51,7 +53,7 @@ def load_policy(
     if (checkpoint.header.protocol_hash, checkpoint.header.entry_hash) != (protocol.hash(), runnable.entry.hash()):
         raise SlipperyError(f"{checkpoint_path(record)} is of another version of the protocol or the entry")
 
-    agent = runnable.build()
+    agent = runnable.build(protocol.world)
     if runnable.has_own_loop:
         if not hasattr(agent, "policy"):
             raise SlipperyError(f"{runnable.entry.name} needs a method `policy(env)` that gives a function to act with")
@@ -59,9 +61,7 @@ def load_policy(
             load_agent(agent, checkpoint.arrays)
             act = agent.policy(make_vector(protocol.world))
     else:
-        from slippery_envs.runner.jax_harness import JaxHarness
-
-        act = JaxHarness(agent, protocol.world).policy(checkpoint.arrays)
+        act = harness_for(agent, runnable, protocol.world).policy(checkpoint.arrays)
     # Agents know only batches of the protocol's size.
     return lambda observation: np.asarray(act(np.tile(observation, (copies, 1))))[0]
 

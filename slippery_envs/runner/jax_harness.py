@@ -1,121 +1,30 @@
-"""Runs a JAX agent. The harness owns the scan, so the agent never holds the environment, its clock or its task."""
+"""Runs a JAX agent on one of our robots, with the physics inside the compiled scan."""
 
-import itertools
-import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 import slippery_envs
 from slippery_envs.brax import Episodes
 from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.agent import JaxAgent, Trajectory
 from slippery_envs.protocols.protocol import World
-from slippery_envs.runner.checkpoints import Arrays, save_checkpoint
-from slippery_envs.runner.recorder import Recorder
-
-STEPS_PER_CHUNK = 2048  # at least, so that the host's share stays small however short the rollouts are
+from slippery_envs.runner.harness import Harness, Outcome, RunState
 
 
-class RunState(NamedTuple):
-    agent: Any
-    env: Any
-    key: jax.Array
-
-
-class _Outcome(NamedTuple):
-    reward: jax.Array
-    ended: jax.Array
-    is_finite: jax.Array  # by step
-
-
-class _Chunk(NamedTuple):
-    state: RunState
-    outcome: _Outcome
-    diagnostics: dict[str, jax.Array]
-
-
-class JaxHarness:
-    """Several seeds run as one batch. Every array of a state has the seeds on its first axis."""
-
+class JaxHarness(Harness):
     def __init__(self, agent: JaxAgent, world: World, restart_at_boundaries: bool = False) -> None:
-        if not isinstance(agent.rollout_steps, int) or agent.rollout_steps < 1:
-            raise SlipperyError(f"The agent's rollout_steps must be a whole number, not {agent.rollout_steps!r}")
-        self.agent, self.world, self._restarts = agent, world, restart_at_boundaries
-        arguments = {"steps_per_task": world.steps_per_task, **world.options}
-        self.env = Episodes(slippery_envs.make_brax(world.id, world.copies, **arguments))
-        self._updates = -(-STEPS_PER_CHUNK // (agent.rollout_steps * world.copies))
-        self.chunk_steps = self._updates * agent.rollout_steps * world.copies
-        self.start, self.advance, self._end_task = map(_over_seeds, (self._start, self._advance, self._cross_boundary))
-
-    def try_out(self) -> RunState:
-        """Trace all of the agent, so that its mistakes show before a run begins. Gives the shapes of a seed's state."""
-        state = jax.eval_shape(self.start, jnp.zeros(1, jnp.uint32))
-        jax.eval_shape(self.advance, state)
-        jax.eval_shape(self._end_task, state)
-        return state
-
-    def run(self, recorders: Sequence[Recorder], saved: Sequence[Arrays] | None, checkpoint_seconds: float) -> None:
-        """Run seeds that stand at the same step to their end."""
-        seeds = jnp.array([recorder.header.seed for recorder in recorders], jnp.uint32)
-        state = self.start(seeds) if saved is None else _restore(jax.eval_shape(self.start, seeds), saved)
-        last_checkpoint = time.monotonic()
-        # Staying one chunk ahead keeps the device busy while the host writes.
-        for chunk, _ in itertools.pairwise(self._chunks(state, recorders[0].clock)):
-            outcome, diagnostics = jax.device_get((chunk.outcome, chunk.diagnostics))
-            is_due = time.monotonic() - last_checkpoint >= checkpoint_seconds
-            for index, recorder in enumerate(recorders):
-                if recorder.is_finished:
-                    continue
-                finite = int(np.logical_and.accumulate(outcome.is_finite[index]).sum())
-                own = {name: values[index] for name, values in diagnostics.items()}
-                recorder.add(outcome.reward[index, :finite], outcome.ended[index, :finite], own.copy)
-                if not recorder.is_spent and finite < outcome.is_finite.shape[1]:
-                    recorder.finish("diverged", f"an action or a reward was not finite at step {recorder.clock}")
-                elif recorder.is_spent or is_due:
-                    save_checkpoint(recorder, _arrays(chunk.state, index))
-                    if recorder.is_spent:
-                        recorder.finish("complete")
-            if is_due:
-                last_checkpoint = time.monotonic()
-            if all(recorder.is_finished for recorder in recorders):
-                return
-
-    def first_arrays(self, seed: int) -> Arrays:
-        """What a checkpoint at step 0 would hold."""
-        return _arrays(self.start(jnp.array([seed], jnp.uint32)), 0)
-
-    def policy(self, saved: Arrays) -> Callable[[np.ndarray], jax.Array]:
-        """The checkpoint's agent, as a function from a batch of observations to actions."""
-        agent = jax.tree.map(lambda leaf: leaf[0], _restore(self.try_out(), [saved]).agent)
-        act, calls = jax.jit(self.agent.act), itertools.count()
-        return lambda observation: act(agent, observation, jax.random.PRNGKey(next(calls)))[0]
-
-    def _chunks(self, state: RunState, first_clock: int) -> Iterator[_Chunk]:
-        for clock in itertools.count(first_clock, self.chunk_steps):
-            (state, outcome), diagnostics = self.advance(state), {}
-            if (clock + self.chunk_steps) // self.world.steps_per_task > clock // self.world.steps_per_task:
-                state, diagnostics = self._end_task(state)
-            yield _Chunk(state, outcome, diagnostics)
+        super().__init__(agent, world, restart_at_boundaries)
+        self.env = Episodes(slippery_envs.make_brax(world.id, world.copies, **world.arguments))
+        self.engine, self.action_size = self.env.backend, self.env.action_size
 
     def _start(self, seed: jax.Array) -> RunState:
         env_key, agent_key, key = jax.random.split(jax.random.PRNGKey(seed), 3)
         env = jax.vmap(self.env.reset)(jax.random.split(env_key, self.world.copies))
         return RunState(self._new_agent(agent_key, env), env, key)
 
-    def _new_agent(self, key: jax.Array, env: Any) -> Any:
-        state = self.agent.init(key, env.obs, self.env.action_size)
-        # Python numbers become arrays of a fixed type, as they are when they come back from a checkpoint.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
-
-    def _advance(self, state: RunState) -> tuple[RunState, _Outcome]:
-        state, outcome = jax.lax.scan(self._roll_out_and_update, state, length=self._updates)
-        return state, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), outcome)
-
-    def _roll_out_and_update(self, state: RunState, _: None) -> tuple[RunState, _Outcome]:
+    def _roll_out_and_update(self, state: RunState, _: None) -> tuple[RunState, Outcome]:
         def step(env: Any, key: jax.Array) -> tuple[Any, Trajectory]:
             action, extras = self.agent.act(state.agent, env.obs, key)
             if action.shape != (expected := (self.world.copies, self.env.action_size)):
@@ -127,49 +36,5 @@ class JaxHarness:
         key, act_key, update_key = jax.random.split(state.key, 3)
         env, steps = jax.lax.scan(step, state.env, jax.random.split(act_key, self.agent.rollout_steps))
         is_finite = jnp.isfinite(steps.action).all(axis=(1, 2)) & jnp.isfinite(steps.reward).all(axis=1)
-        outcome = _Outcome(steps.reward, steps.terminated | steps.truncated, is_finite)
+        outcome = Outcome(steps.reward, steps.terminated | steps.truncated, is_finite)
         return RunState(self.agent.update(state.agent, steps, update_key), env, key), outcome
-
-    def _cross_boundary(self, state: RunState) -> tuple[RunState, dict[str, jax.Array]]:
-        agent, found = self.agent.diagnose(state.agent) if hasattr(self.agent, "diagnose") else (state.agent, {})
-        if not self._restarts:
-            return state._replace(agent=agent), found
-        key, agent_key = jax.random.split(state.key)
-        return RunState(self._new_agent(agent_key, state.env), state.env, key), found
-
-
-def _over_seeds(function: Any) -> Any:
-    def batched(argument: Any) -> Any:
-        if len(jax.tree.leaves(argument)[0]) > 1:
-            return jax.vmap(function)(argument)
-        # A batch of one would turn plain matrix products and branches into slower kinds.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(jax.tree.map(lambda x: x[0], argument)))
-
-    return jax.jit(batched)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _name(path: jax.tree_util.KeyPath) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _arrays(state: RunState, index: int) -> Arrays:
-    return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)[index]
-        for path, leaf in jax.tree.leaves_with_path(state)
-    }
-
-
-def _restore(shapes: RunState, saved: Sequence[Arrays]) -> RunState:
-    def leaf(path: jax.tree_util.KeyPath, shape: jax.ShapeDtypeStruct) -> jax.Array:
-        if any(_name(path) not in arrays for arrays in saved):
-            raise SlipperyError(f"The checkpoint has no {_name(path)}. Delete it to run that seed from its start.")
-        stacked = np.stack([arrays[_name(path)] for arrays in saved])
-        return (
-            jax.random.wrap_key_data(jnp.asarray(stacked)) if _is_key(shape) else jnp.asarray(stacked.view(shape.dtype))
-        )
-
-    return jax.tree.map_with_path(leaf, shapes)

@@ -18,10 +18,10 @@ from slippery_envs.protocols.protocol import Protocol
 from slippery_envs.runner.entries import resolve
 from slippery_envs.runner.jobs import Job, Logging
 from slippery_envs.runner.live import require_libraries
-from slippery_envs.runner.meter import check_world
 from slippery_envs.runner.processes import Worker, worker_environment
 from slippery_envs.runner.progress import Display
 from slippery_envs.runner.settings import plain_settings
+from slippery_envs.runner.worlds import check_world
 
 SEEDS_PER_ACCELERATOR = 16
 

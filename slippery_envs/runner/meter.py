@@ -9,16 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from slippery_envs.envs.catalogue import find_environment
-from slippery_envs.envs.schedule import friction_schedule
 from slippery_envs.errors import NonFiniteAction, SlipperyError
-from slippery_envs.protocols.protocol import Protocol, World
 from slippery_envs.runner.checkpoints import Arrays, as_array, save_checkpoint
 from slippery_envs.runner.recorder import Recorder
+from slippery_envs.runner.worlds import make_vector
 
 
 class RunOver(BaseException):
@@ -27,19 +24,6 @@ class RunOver(BaseException):
 
 def can_resume(agent: Any) -> bool:
     return hasattr(agent, "save") and hasattr(agent, "load")
-
-
-def make_vector(world: World) -> Any:
-    arguments = {"steps_per_task": world.steps_per_task, **world.options}
-    return gymnasium.make_vec(world.id, world.copies, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
-
-
-def check_world(protocol: Protocol) -> None:
-    find_environment(protocol.world.id)
-    try:
-        friction_schedule(steps_per_task=protocol.world.steps_per_task, **protocol.world.options)
-    except (SlipperyError, TypeError) as error:
-        raise SlipperyError(f"The world of {protocol.name}: {error}") from None
 
 
 class Meter(VectorEnv):

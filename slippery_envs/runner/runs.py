@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from slippery_envs.errors import SlipperyError
+from slippery_envs.protocols import CHECKPOINT_SECONDS
 from slippery_envs.protocols.protocol import Protocol, load_protocol
 from slippery_envs.runner.jobs import Job, Logging
 from slippery_envs.runner.launch import plan, run_here
 from slippery_envs.runner.settings import checked_seeds, split_settings
 from slippery_envs.runner.slurm import run_on_slurm
-
-CHECKPOINT_SECONDS = 60.0
 
 
 def run(

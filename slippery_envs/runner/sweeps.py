@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from slippery_envs.errors import SlipperyError
+from slippery_envs.protocols import CHECKPOINT_SECONDS
 from slippery_envs.protocols.base import Finite, Seed, Spec
 from slippery_envs.protocols.entry import TuningBudget
 from slippery_envs.protocols.files import read_toml
@@ -21,7 +22,7 @@ from slippery_envs.runner.entries import resolve
 from slippery_envs.runner.jobs import Logging
 from slippery_envs.runner.launch import plan
 from slippery_envs.runner.recorder import write_whole
-from slippery_envs.runner.runs import CHECKPOINT_SECONDS, carry_out
+from slippery_envs.runner.runs import carry_out
 from slippery_envs.runner.settings import WORLD, for_tuning
 
 if TYPE_CHECKING:

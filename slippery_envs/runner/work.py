@@ -4,13 +4,15 @@ import contextlib
 import errno
 import importlib.metadata
 import itertools
+import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from slippery_envs.errors import SlipperyError
 from slippery_envs.physics import cpu
-from slippery_envs.protocols.protocol import BEHAVIOUR
+from slippery_envs.protocols.protocol import BEHAVIOUR, World
 from slippery_envs.protocols.record import FORMAT, Header
 from slippery_envs.runner import live
 from slippery_envs.runner.checkpoints import Arrays, Checkpoint, checkpoint_path, load_checkpoint
@@ -19,30 +21,43 @@ from slippery_envs.runner.jobs import Job
 from slippery_envs.runner.meter import can_resume, run_own_loop
 from slippery_envs.runner.recorder import Recorder, partial_path
 from slippery_envs.runner.sources import describe, users_code
+from slippery_envs.runner.worlds import data_hashes, world_kind
 
+if TYPE_CHECKING:
+    from slippery_envs.runner.harness import Harness
+
+HARNESSES = {
+    "robot": "slippery_envs.runner.jax_harness:JaxHarness",
+    "data": "slippery_envs.runner.supervised:SupervisedHarness",
+    "foreign": "slippery_envs.runner.host_harness:HostHarness",
+}
 PACKAGES = ["slippery-envs", "numpy", "mujoco", "llvmlite", "gymnasium", "jax", "jaxlib", "brax", "optax"]
 PACKAGES_IF_USED = {"torch": "torch", "stable_baselines3": "stable-baselines3"}
 DISK_TROUBLE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS}
+
+
+def harness_for(agent: Any, runnable: Runnable, world: World) -> "Harness":
+    """What runs a JAX agent in this world."""
+    return pkgutil.resolve_name(HARNESSES[world_kind(world)])(agent, world, runnable.entry.restart_at_boundaries)
 
 
 class Work(contextlib.ExitStack):
     def __init__(self, job: Job, runnable: Runnable) -> None:
         super().__init__()
         self.job, self.runnable = job, runnable
-        self.agent = runnable.build()
-        self.machine = {"engine": "batched", "device": "cpu", "instruction_set": cpu.instruction_set()}
+        self.agent = runnable.build(job.protocol.world)
+        engine = "batched" if world_kind(job.protocol.world) == "robot" else "gymnasium"
+        self.machine = {"engine": engine, "device": "cpu", "instruction_set": cpu.instruction_set()}
         if not runnable.has_own_loop:
             self._prepare_jax()
 
     def _prepare_jax(self) -> None:
         import jax
 
-        from slippery_envs.runner.jax_harness import JaxHarness
-
         with users_code(f"run {self.job.entry_name}"):
-            self.harness = JaxHarness(self.agent, self.job.protocol.world, self.runnable.entry.restart_at_boundaries)
+            self.harness = harness_for(self.agent, self.runnable, self.job.protocol.world)
             self.harness.try_out()
-        self.machine |= {"engine": self.harness.env.backend, "device": jax.devices()[0].device_kind}
+        self.machine |= {"engine": self.harness.engine, "device": jax.devices()[0].device_kind}
 
     def run(self, seeds: Sequence[int]) -> None:
         checkpoints = {seed: self._checkpoint(seed) for seed in seeds}
@@ -101,6 +116,8 @@ class Work(contextlib.ExitStack):
             entry_hash=entry.hash(),
             seed=seed,
             packages={name: importlib.metadata.version(name) for name in names},
+            data=data_hashes(job.protocol.world),
+            resets=tuple(getattr(self.agent, "reset_steps", ())),
             **self.machine,
         )
         progress = checkpoint.progress if checkpoint else None

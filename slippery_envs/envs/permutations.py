@@ -1,0 +1,63 @@
+"""Which positions have traded places by each task, written once for NumPy and JAX.
+
+The draws come from an integer hash and no library's generator, so they are the same in every version of either.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from slippery_envs.envs.schedule import whole_number
+from slippery_envs.errors import SlipperyError
+
+STREAMS = {"observations": 0, "actions": 1}
+
+
+@dataclasses.dataclass
+class Permutations:
+    """Task 0 has every position in its place. At each boundary `moved` of them change place, in one cycle."""
+
+    size: int
+    moved: int
+    stream: int
+
+    def __post_init__(self) -> None:
+        self._task, self._order = 0, np.arange(self.size)
+
+    def at(self, task: int) -> np.ndarray:
+        """Position i holds what `at(task)[i]` held in task 0. Going through the tasks in turn is quickest."""
+        if task < self._task:
+            self.__post_init__()
+        for later in range(self._task + 1, task + 1):
+            self._task, self._order = later, self._order[self.change(np, np.array([later % 2**32]))]
+        return self._order
+
+    def change(self, xp: Any, task: Any) -> Any:
+        """The indices that turn the order of the task before into that of `task`, an array of one number."""
+        start = _mixed(_mixed(task.astype(xp.uint32)) + np.uint32(self.stream))
+        # The hash is one to one, so no two positions tie.
+        shuffle = xp.argsort(_mixed(start + _mixed(xp.arange(self.size, dtype=xp.uint32))))
+        sources = xp.concatenate([xp.roll(shuffle[: self.moved], 1), shuffle[self.moved :]])
+        return sources[xp.argsort(shuffle)]
+
+
+def permutations(size: int, positions: int | str, seed: int | str = 0, of: str = "observations") -> Permutations:
+    """The schedule that the arguments `positions` and `permutation_seed` describe."""
+    if size < 2:
+        raise SlipperyError(f"The {of} have {size} position, so there is nothing to permute")
+    moved = size if isinstance(positions, str) and positions == "all" else _some(positions, size, of)
+    is_tuning = isinstance(seed, str) and seed == "tuning"
+    seed = 2**31 - 1 if is_tuning else whole_number("permutation_seed", seed, 0, 2**31 - 2)
+    return Permutations(size, moved, 2 * seed + STREAMS[of])
+
+
+def _some(positions: Any, size: int, of: str) -> int:
+    return whole_number(f"Unless it is 'all', positions (of the {of})", positions, 2, size)
+
+
+def _mixed(x: Any) -> Any:
+    """The finaliser of MurmurHash3, on unsigned 32-bit integers."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
