@@ -2,7 +2,6 @@
 
 import functools
 import math
-import pkgutil
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import optax
 from slippery_envs.baselines import diagnostics
 from slippery_envs.baselines.mlp import MLP, Params
 from slippery_envs.baselines.optax_adapter import empirical_fisher, mass_reset, with_rules
+from slippery_envs.baselines.optimisers import find_optimiser
 from slippery_envs.baselines.ppo_objectives import (
     Samples,
     advantages,
@@ -49,13 +49,15 @@ class PPO:
     def __init__(self, learner: PPOSettings, rules: Iterable[Rule] = ()) -> None:
         self.settings, self.rules = learner, tuple(rules)
         self.rollout_steps = learner.rollout_steps
-        self._inner = _find_optimiser(learner)
+        self._inner = find_optimiser(learner)
         self._losses = {
             "policy": functools.partial(policy_loss, learner.clip_range, learner.entropy_weight),
             "critic": functools.partial(critic_loss, learner.value_weight),
         }
 
     def init(self, key: jax.Array, observation: jax.Array, action_size: int) -> PPOState:
+        if observation.ndim != 2:
+            raise SlipperyError(f"The reference PPO takes a vector as its observation, not {observation.shape[1:]}")
         settings, (copies, inputs) = self.settings, observation.shape
         size, remainder = divmod(self.rollout_steps * copies, settings.minibatches)
         if remainder or size < 2:
@@ -165,11 +167,3 @@ class PPO:
 
 def _last(stacked: Samples) -> Samples:
     return jax.tree.map(lambda leaf: leaf[-1], stacked)
-
-
-def _find_optimiser(settings: PPOSettings) -> optax.GradientTransformation:
-    name = settings.optimizer if ":" in settings.optimizer else f"optax:{settings.optimizer}"
-    try:
-        return pkgutil.resolve_name(name)(settings.learning_rate, **settings.optimizer_options)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise SlipperyError(f"Cannot make the Optax optimiser {settings.optimizer!r}: {error}") from None
