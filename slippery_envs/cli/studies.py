@@ -43,19 +43,30 @@ def check(entry: str, assignments: tuple[str, ...]) -> None:
 @click.argument("entry")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--friction", type=float, default=0.2, show_default=True)
+@click.option("--task", type=int, help="Whose permutation holds, from 0.  [default: the last]")
 @click.option("--steps", type=int, default=200, show_default=True)
 @click.option("--to", type=click.Path(dir_okay=False), default="film.gif", show_default=True, help=".gif or .webp")
 @out_option
 @set_option
 def film(
-    protocol: str, entry: str, seed: int, friction: float, steps: int, to: str, out: Path, assignments: tuple[str, ...]
+    protocol: str,
+    entry: str,
+    seed: int,
+    friction: float,
+    task: int | None,
+    steps: int,
+    to: str,
+    out: Path,
+    assignments: tuple[str, ...],
 ) -> None:
     """Film the agent that `slippery run` trained, at any friction."""
     from slippery_envs import runner
     from slippery_envs.protocols.protocol import load_protocol
-    from slippery_envs.runner.settings import parse_settings
+    from slippery_envs.runner.settings import parse_settings, split_settings
 
-    loaded = load_protocol(protocol)
-    policy = runner.load_policy(loaded, entry, seed, out=out, settings=parse_settings(assignments))
-    made = runner.film(policy, loaded.world.id, friction, to, steps)
+    loaded, settings = split_settings(load_protocol(protocol), parse_settings(assignments))
+    policy, world = runner.load_policy(loaded, entry, seed, out=out, settings=settings), loaded.world
+    made = runner.film(
+        policy, world.id, friction, to, steps, world.tasks - 1 if task is None else task, **world.options
+    )
     click.echo(f"Wrote {to}: {made.steps} steps at friction {friction:g}, with a reward of {made.reward:,.1f}.")

@@ -11,13 +11,24 @@ from flax import struct
 from slippery_envs.envs.catalogue import EPISODE_STEPS
 from slippery_envs.envs.hosted import checked_action
 from slippery_envs.envs.quiet_brax import Env, State, Wrapper, mjx
-from slippery_envs.envs.robots import SUBSTEPS, load_robot
-from slippery_envs.envs.schedule import MAX_COPIES, friction_schedule, whole_number
+from slippery_envs.envs.robots import SUBSTEPS, Robot
+from slippery_envs.envs.schedule import MAX_COPIES, Schedule, whole_number
 from slippery_envs.errors import SlipperyError
 from slippery_envs.physics import xla
 from slippery_envs.physics.batching import any_copy
 
 MJX_LINE_SEARCH_STEPS = 6  # MJX takes all that it is allowed, converged or not
+
+Clock = dict[str, jax.Array]  # the task, and the steps into it
+
+
+def first_clock() -> Clock:
+    return dict.fromkeys(["task", "steps"], jnp.zeros((), jnp.int32))
+
+
+def ticked(clock: Clock, steps: int, steps_per_task: int) -> Clock:
+    boundaries, steps_into_task = jnp.divmod(clock["steps"] + steps, steps_per_task)
+    return {"task": clock["task"] + boundaries, "steps": steps_into_task}
 
 
 @struct.dataclass
@@ -31,16 +42,15 @@ class Joints:
 class SlipperyBraxEnv(Env):
     """The clock lives in `info`, which Brax's autoreset leaves alone, and advances by `num_envs` at each step."""
 
-    def __init__(self, robot: str, num_envs: int = 1, backend: str | None = None, **schedule: Any) -> None:
+    def __init__(self, robot: Robot, schedule: Schedule, num_envs: int = 1, backend: str | None = None) -> None:
         on_cpu = jax.default_backend() == "cpu"
         backends = ["batched", "mjx"] if on_cpu else ["mjx"]
         if backend not in (None, *backends):
             raise SlipperyError(
                 f"On a {jax.default_backend().upper()} the backend is one of {backends}, not {backend!r}"
             )
-        self.schedule = friction_schedule(**schedule)
+        self.robot, self.schedule = robot, schedule
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_COPIES)
-        self.robot = load_robot(robot)
         self.dt = self.robot.dt
         self._backend = backend or backends[0]
         self._run = xla.call if on_cpu else xla.evaluate
@@ -50,13 +60,13 @@ class SlipperyBraxEnv(Env):
             self._mjx_model = mjx.put_model(model)
 
     def reset(self, rng: jax.Array) -> State:
-        joints, observation = self.start(rng)
-        task, zero = jnp.zeros((), jnp.int32), jnp.zeros((), jnp.float32)
-        info = {"task": task, "friction": self._friction(task), "clock": {"task": task, "steps": task}}
+        clock, zero = first_clock(), jnp.zeros((), jnp.float32)
+        info = {"task": clock["task"], "friction": self._friction(clock["task"]), "clock": clock}
+        joints, observation = self.start(rng, info)
         return State(joints, observation, zero, zero, {}, info)
 
-    def start(self, rng: jax.Array) -> tuple[Joints, jax.Array]:
-        """An episode's first state and observation."""
+    def start(self, rng: jax.Array, info: dict[str, Any]) -> tuple[Joints, jax.Array]:
+        """An episode's first state and observation. A wrapper may need the `info` of the step before."""
         position_key, velocity_key = jax.random.split(rng)
         draw_velocity = jax.random.normal if self.robot.normal_velocity_noise else jax.random.uniform
         start = self._run(
@@ -77,11 +87,10 @@ class SlipperyBraxEnv(Env):
         friction = self._friction(clock["task"])
         advance = self._advance_on_mjx if self._backend == "mjx" else self._advance
         result = advance(qpos=joints.q, qvel=joints.qd, action=action, friction=friction[None])
-        boundaries, steps = jnp.divmod(clock["steps"] + self.num_envs, self.schedule.steps_per_task)
         info = {
             "task": clock["task"],
             "friction": friction,
-            "clock": {"task": clock["task"] + boundaries, "steps": steps},
+            "clock": ticked(clock, self.num_envs, self.schedule.steps_per_task),
         }
         return state.replace(
             pipeline_state=Joints(result["qpos"], result["qvel"]),
@@ -150,7 +159,9 @@ class Episodes(Wrapper):
 
         def restart_if_done(current: tuple[jax.Array, Joints, jax.Array]) -> tuple[jax.Array, Joints, jax.Array]:
             rng, key = jax.random.split(current[0])
-            return jax.tree.map(functools.partial(jax.lax.select, done), (rng, *self.env.start(key)), current)
+            return jax.tree.map(
+                functools.partial(jax.lax.select, done), (rng, *self.env.start(key, state.info)), current
+            )
 
         current = (state.info["rng"], state.pipeline_state, state.obs)
         if jax.default_backend() == "cpu":

@@ -4,13 +4,15 @@ The draws come from an integer hash and no library's generator, so they are the 
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slippery_envs.envs.schedule import whole_number
 from slippery_envs.errors import SlipperyError
 
+DEFAULT_POSITIONS = 4
 STREAMS = {"observations": 0, "actions": 1}
 
 
@@ -43,13 +45,44 @@ class Permutations:
 
 
 def permutations(size: int, positions: int | str, seed: int | str = 0, of: str = "observations") -> Permutations:
-    """The schedule that the arguments `positions` and `permutation_seed` describe."""
+    """The schedule that the arguments `positions` and `schedule_seed` describe."""
     if size < 2:
-        raise SlipperyError(f"The {of} have {size} position, so there is nothing to permute")
+        raise SlipperyError(f"The {of} have fewer than two positions, so there is nothing to permute")
     moved = size if isinstance(positions, str) and positions == "all" else _some(positions, size, of)
     is_tuning = isinstance(seed, str) and seed == "tuning"
-    seed = 2**31 - 1 if is_tuning else whole_number("permutation_seed", seed, 0, 2**31 - 2)
+    seed = 2**31 - 1 if is_tuning else whole_number("schedule_seed", seed, 0, 2**31 - 2)
     return Permutations(size, moved, 2 * seed + STREAMS[of])
+
+
+class Permuting(NamedTuple):
+    """What an environment permutes. The agent sees `observation[order]`, and the world gets `action[order]`."""
+
+    observations: Permutations | None = None
+    actions: Permutations | None = None
+
+    def observation(self, task: int, values: np.ndarray) -> np.ndarray:
+        """Always a new array. Positions are on the last axis."""
+        return values.take(self.observations.at(task), axis=-1) if self.observations else values.copy()
+
+    def action(self, task: int, values: np.ndarray) -> np.ndarray:
+        return values.take(self.actions.at(task), axis=-1) if self.actions else values
+
+
+def permuted_parts(permute: str | None) -> list[str]:
+    choices = {None: [], "observations": ["observations"], "actions": ["actions"], "both": list(STREAMS)}
+    if not isinstance(permute, str | None) or permute not in choices:
+        raise SlipperyError(f"permute must be 'observations', 'actions' or 'both', not {permute!r}")
+    return choices[permute]
+
+
+def permuting(sizes: Mapping[str, int], positions: int | str | None, seed: int | str | None) -> Permuting:
+    """`sizes` has the parts to permute. A part with fewer positions than the other moves at most all that it has."""
+    if not sizes and positions is not None:
+        raise SlipperyError("positions would do nothing, since nothing is permuted")
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    most = DEFAULT_POSITIONS if positions is None else permutations(sizes[largest], positions, of=largest).moved
+    seed = 0 if seed is None else seed
+    return Permuting(**{of: permutations(size, min(most, size), seed, of) for of, size in sizes.items()})
 
 
 def _some(positions: Any, size: int, of: str) -> int:

@@ -1,10 +1,10 @@
-"""Which friction holds when."""
+"""Which friction, or other physical value, holds when."""
 
 import dataclasses
 import math
 import random
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -23,8 +23,10 @@ TUNING_FRICTIONS = (
 FRICTION_RANGE = (0.02, 2.0)
 STEPS_PER_TASK = 1_024_000
 MAX_STEPS_PER_TASK = 10**9  # keeps the clock of the Brax environment within 32 bits
-MAX_FRICTION = 1000
+MAX_VALUE = 1000
 MAX_COPIES = 2**20
+
+Frictions = Sequence[float] | str | None  # the numbers, "benchmark" or "tuning"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,20 +51,21 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
 
 
 def friction_schedule(
-    frictions: Sequence[float] | Literal["tuning"] | None = None,
-    steps_per_task: int = STEPS_PER_TASK,
-    schedule_seed: int | None = None,
+    frictions: Frictions = None, steps_per_task: int = STEPS_PER_TASK, schedule_seed: int | str | None = None
 ) -> Schedule:
     """The schedule that the environments' arguments describe."""
     if schedule_seed is not None:
         if frictions is not None:
             raise SlipperyError("Give frictions or schedule_seed, not both")
-        frictions = _log_uniform(whole_number("schedule_seed", schedule_seed, 0, 2**63 - 1))
-    elif frictions is None:
-        frictions = FRICTIONS
-    elif isinstance(frictions, str) and frictions == "tuning":
-        frictions = TUNING_FRICTIONS
-    return Schedule(_checked(frictions), whole_number("steps_per_task", steps_per_task, 1, MAX_STEPS_PER_TASK))
+        is_tuning = isinstance(schedule_seed, str) and schedule_seed == "tuning"
+        frictions = "tuning" if is_tuning else _log_uniform(whole_number("schedule_seed", schedule_seed, 0, 2**63 - 1))
+    if isinstance(frictions, str | None):
+        frictions = {None: FRICTIONS, "benchmark": FRICTIONS, "tuning": TUNING_FRICTIONS}.get(frictions, frictions)
+    return Schedule(checked_values("frictions", "friction", frictions), checked_task_length(steps_per_task))
+
+
+def checked_task_length(steps_per_task: Any) -> int:
+    return whole_number("steps_per_task", steps_per_task, 1, MAX_STEPS_PER_TASK)
 
 
 def _log_uniform(seed: int) -> list[float]:
@@ -72,16 +75,14 @@ def _log_uniform(seed: int) -> list[float]:
     return [float(f"{math.exp(low + draw() * (high - low)):.4g}") for _ in FRICTIONS]
 
 
-def _checked(frictions: Any) -> tuple[float, ...]:
+def checked_values(argument: str, noun: str, given: Any) -> tuple[float, ...]:
     try:
-        values = msgspec.convert(
-            np.asarray(frictions).tolist(), Annotated[tuple[float, ...], msgspec.Meta(min_length=1)]
-        )
+        values = msgspec.convert(np.asarray(given).tolist(), Annotated[tuple[float, ...], msgspec.Meta(min_length=1)])
     except (msgspec.ValidationError, ValueError):
-        raise SlipperyError(f"frictions must be a list of at least one number, not {frictions!r}") from None
+        raise SlipperyError(f"{argument} must be a list of at least one number, not {given!r}") from None
     for value in values:
         if not 0 < value < math.inf:
-            raise SlipperyError(f"Each friction must be positive and finite, not {value}")
-        if value > MAX_FRICTION:
-            raise SlipperyError(f"A friction is at most {MAX_FRICTION}, not {value}")
+            raise SlipperyError(f"Each {noun} must be positive and finite, not {value}")
+        if value > MAX_VALUE:
+            raise SlipperyError(f"A {noun} is at most {MAX_VALUE}, not {value}")
     return values

@@ -7,9 +7,10 @@ import mujoco
 import numpy as np
 
 from slippery_envs.envs.camera import RENDER_MODES, Camera
+from slippery_envs.envs.changes import robot_changes
 from slippery_envs.envs.hosted import Starts, checked_action, spaces
 from slippery_envs.envs.robots import SUBSTEPS, load_robot
-from slippery_envs.envs.schedule import MAX_COPIES, friction_schedule, whole_number
+from slippery_envs.envs.schedule import MAX_COPIES, whole_number
 from slippery_envs.physics.cpu import Batch
 
 
@@ -27,10 +28,10 @@ class SlipperyEnv(gymnasium.Env):
         height: int = 480,
         **schedule: Any,
     ) -> None:
-        self.schedule = friction_schedule(**schedule)
+        self.robot = load_robot(robot)
+        self.schedule, self.permuting = robot_changes(self.robot, **schedule)
         self.copies = whole_number("copies", copies, 1, MAX_COPIES)
         self.clock = 0
-        self.robot = load_robot(robot)
         self.model = self.robot.mujoco_model()
         self.data = mujoco.MjData(self.model)
         self.dt = self.robot.dt
@@ -53,11 +54,12 @@ class SlipperyEnv(gymnasium.Env):
         mujoco.mj_forward(self.model, self.data)
         if self.render_mode == "human":
             self.render()
-        return start["observation"][0].copy(), info
+        return self.permuting.observation(info["task"], start["observation"][0]), info
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         action = checked_action(action, (self.robot.action_size,))
         info, data, arrays = self._enter_task(), self.data, self._outcome.arrays
+        action = self.permuting.action(info["task"], action)
         arrays["qpos_before"][0], arrays["action"][0] = data.qpos, action
         data.ctrl = self.robot.control_range * action  # MuJoCo clips it
         mujoco.mj_step(self.model, data, SUBSTEPS)
@@ -66,7 +68,8 @@ class SlipperyEnv(gymnasium.Env):
         self.clock += self.copies
         if self.render_mode == "human":
             self.render()
-        return arrays["observation"][0].copy(), arrays["reward"].item(), bool(arrays["terminated"].item()), False, info
+        observation = self.permuting.observation(info["task"], arrays["observation"][0])
+        return observation, arrays["reward"].item(), bool(arrays["terminated"].item()), False, info
 
     def _enter_task(self) -> dict[str, Any]:
         task = self.schedule.task(self.clock)

@@ -12,9 +12,10 @@ from gymnasium.vector.utils import batch_space
 
 from slippery_envs.envs.camera import Camera
 from slippery_envs.envs.catalogue import EPISODE_STEPS
+from slippery_envs.envs.changes import robot_changes
 from slippery_envs.envs.hosted import Starts, checked_action, spaces
 from slippery_envs.envs.robots import load_robot
-from slippery_envs.envs.schedule import MAX_COPIES, friction_schedule, whole_number
+from slippery_envs.envs.schedule import MAX_COPIES, whole_number
 from slippery_envs.errors import SlipperyError
 from slippery_envs.physics.cpu import Batch
 
@@ -37,12 +38,12 @@ class SlipperyVectorEnv(VectorEnv):
         height: int = 480,
         **schedule: Any,
     ) -> None:
-        self.schedule = friction_schedule(**schedule)
+        self.robot = load_robot(robot)
+        self.schedule, self.permuting = robot_changes(self.robot, **schedule)
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_COPIES)
         self.max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.clock = 0
-        self.robot = load_robot(robot)
         self.single_observation_space, self.single_action_space = spaces(self.robot)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -79,7 +80,8 @@ class SlipperyVectorEnv(VectorEnv):
                     self.generators[copy] = seeding.np_random(seeds[copy])[0]
         self._restart(np.flatnonzero(mask))
         self._ended = np.setdiff1d(self._ended, np.flatnonzero(mask))
-        return self._physics.arrays["observation"].copy(), self._info(self.schedule.task(self.clock))
+        task = self.schedule.task(self.clock)
+        return self.permuting.observation(task, self._physics.arrays["observation"]), self._info(task)
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Sequence[int | None]:
         if seed is None:
@@ -98,7 +100,7 @@ class SlipperyVectorEnv(VectorEnv):
         if waiting.size and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded(f"The episode of copy {waiting[0]} has ended, and autoreset is disabled")
         task = self.schedule.task(self.clock)
-        arrays["action"][:] = checked_action(actions, arrays["action"].shape)
+        arrays["action"][:] = self.permuting.action(task, checked_action(actions, arrays["action"].shape))
         arrays["friction"].fill(self.schedule.friction(task))
         self._physics.run()
         self.episode_steps += 1
@@ -115,11 +117,12 @@ class SlipperyVectorEnv(VectorEnv):
             self._ended = ended
         elif ended.size:
             final = np.full(self.num_envs, None, object)
-            for copy, observation in zip(ended.tolist(), arrays["observation"][ended], strict=True):
+            last_seen = self.permuting.observation(task, arrays["observation"][ended])
+            for copy, observation in zip(ended.tolist(), last_seen, strict=True):
                 final[copy] = observation
             info |= {"final_obs": final, "_final_obs": done, "final_info": self._info(task, done), "_final_info": done}
             self._restart(ended)
-        return arrays["observation"].copy(), reward, terminated, truncated, info
+        return self.permuting.observation(task, arrays["observation"]), reward, terminated, truncated, info
 
     def get_state(self) -> dict[str, np.ndarray]:
         """Everything that changes, as plain arrays."""

@@ -12,12 +12,13 @@ from slippery_envs.protocols.sac_settings import SACSettings
 
 # Raise one when a change alters what a run does. It enters every protocol's hash; tests/test_golden.py guards it.
 BEHAVIOUR = {"dynamics": 1, "learner": 1}
+MAX_TASKS = 10_000
 
 
 class World(Spec, frozen=True):
     id: str
     copies: Annotated[int, msgspec.Meta(ge=1, le=2**20)]
-    tasks: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+    tasks: Annotated[int, msgspec.Meta(ge=1, le=MAX_TASKS)]
     steps_per_task: Count
     bins_per_task: Annotated[int, msgspec.Meta(ge=25, le=1000)]
     options: dict[str, Any] = {}  # further arguments of the environment, such as `frictions`

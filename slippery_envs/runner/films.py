@@ -8,10 +8,10 @@ import gymnasium
 import numpy as np
 from PIL import Image
 
-from slippery_envs.envs.catalogue import EPISODE_STEPS
+from slippery_envs.envs.catalogue import EPISODE_STEPS, own_environment
 from slippery_envs.envs.schedule import whole_number
 from slippery_envs.errors import SlipperyError
-from slippery_envs.protocols.protocol import Protocol, load_protocol
+from slippery_envs.protocols.protocol import MAX_TASKS, Protocol, load_protocol
 from slippery_envs.protocols.record import record_path
 from slippery_envs.runner.checkpoints import checkpoint_path, load_checkpoint
 from slippery_envs.runner.entries import resolve
@@ -63,17 +63,25 @@ def load_policy(
     else:
         act = harness_for(agent, runnable, protocol.world).policy(checkpoint.arrays)
     # Agents know only batches of the protocol's size.
-    return lambda observation: np.asarray(act(np.tile(observation, (copies, 1))))[0]
+    return lambda observation: np.asarray(act(np.stack([observation] * copies)))[0]
 
 
-def film(policy: Policy, env_id: str, friction: float, to: str | Path, steps: int = 200) -> Film:
-    """Write an animation of one episode, or of its first `steps` steps."""
+def film(
+    policy: Policy, env_id: str, friction: float, to: str | Path, steps: int = 200, task: int = 0, **options: Any
+) -> Film:
+    """Write an animation of one episode, or of its first `steps` steps.
+
+    `options` are the world's. With `task`, they say in what order a permuted robot senses and acts.
+    """
+    if not ((own := own_environment(env_id)) and own.robot):
+        raise SlipperyError(f"Films are of this project's robots, which {env_id} is not")
     if Path(to).suffix.lower() not in (".gif", ".webp"):
         raise SlipperyError(f"{to}: a film is a .gif or a .webp file")
     steps = whole_number("steps", steps, 1, EPISODE_STEPS)
-    with gymnasium.make(
-        env_id, frictions=[friction], render_mode="rgb_array", width=FRAME_SIZE, height=FRAME_SIZE
-    ) as env:
+    options = own.defaults | options
+    options = (options if options.get("permute") else {}) | {"frictions": [friction], "steps_per_task": EPISODE_STEPS}
+    with gymnasium.make(env_id, render_mode="rgb_array", width=FRAME_SIZE, height=FRAME_SIZE, **options) as env:
+        env.set_wrapper_attr("clock", whole_number("task", task, 0, MAX_TASKS) * EPISODE_STEPS)
         dt = env.get_wrapper_attr("dt")
         stride, frames, rewards = round(FRAME_SECONDS / dt), [], []
         observation, _ = env.reset(seed=0)

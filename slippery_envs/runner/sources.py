@@ -69,7 +69,7 @@ class Sources:
 
     def load(self, use: str) -> Any:
         module_name, name = self.importable(use).split(":")
-        with users_code(f"load {use}"):
+        with users_code(f"load {use.removesuffix(':__name__')}"):
             module = importlib.import_module(module_name)
         if module.__file__ and _is_users(path := Path(module.__file__)):
             self._note(path, path.parents[module_name.count(".") + (path.name == "__init__.py")])

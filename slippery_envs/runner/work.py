@@ -21,7 +21,7 @@ from slippery_envs.runner.jobs import Job
 from slippery_envs.runner.meter import can_resume, run_own_loop
 from slippery_envs.runner.recorder import Recorder, partial_path
 from slippery_envs.runner.sources import describe, users_code
-from slippery_envs.runner.worlds import data_hashes, world_kind
+from slippery_envs.runner.worlds import can_go_back, data_hashes, world_kind
 
 if TYPE_CHECKING:
     from slippery_envs.runner.harness import Harness
@@ -32,7 +32,7 @@ HARNESSES = {
     "foreign": "slippery_envs.runner.host_harness:HostHarness",
 }
 PACKAGES = ["slippery-envs", "numpy", "mujoco", "llvmlite", "gymnasium", "jax", "jaxlib", "brax", "optax"]
-PACKAGES_IF_USED = {"torch": "torch", "stable_baselines3": "stable-baselines3"}
+PACKAGES_IF_USED = {"torch": "torch", "stable_baselines3": "stable-baselines3", "dm_control": "dm_control"}
 DISK_TROUBLE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS}
 
 
@@ -45,6 +45,7 @@ class Work(contextlib.ExitStack):
     def __init__(self, job: Job, runnable: Runnable) -> None:
         super().__init__()
         self.job, self.runnable = job, runnable
+        self.data = data_hashes(job.protocol.world)
         self.agent = runnable.build(job.protocol.world)
         engine = "batched" if world_kind(job.protocol.world) == "robot" else "gymnasium"
         self.machine = {"engine": engine, "device": "cpu", "instruction_set": cpu.instruction_set()}
@@ -97,6 +98,9 @@ class Work(contextlib.ExitStack):
         checkpoint = load_checkpoint(path)
         if checkpoint is not None:
             self.job.refuse_other_version(checkpoint.header, checkpoint_path(path))
+            if not can_go_back(self.job.protocol.world, checkpoint.arrays):
+                self._say(seed, "restarted from step 0, since the environment does not repeat episodes from a seed")
+                return None
             self._say(seed, f"resumed at step {checkpoint.progress.clock}")
         elif self.runnable.has_own_loop and not can_resume(self.agent):
             self._say(seed, "restarted from step 0, since the agent offers no `save` and `load`")
@@ -116,7 +120,7 @@ class Work(contextlib.ExitStack):
             entry_hash=entry.hash(),
             seed=seed,
             packages={name: importlib.metadata.version(name) for name in names},
-            data=data_hashes(job.protocol.world),
+            data=self.data,
             resets=tuple(getattr(self.agent, "reset_steps", ())),
             **self.machine,
         )

@@ -1,0 +1,1 @@
+"""Schedules around other people's Gymnasium environments."""
