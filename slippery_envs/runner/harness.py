@@ -1,6 +1,7 @@
 """Runs a JAX agent in compiled chunks. It never holds the environment, its clock or its task."""
 
 import abc
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.agent import JaxAgent
 from slippery_envs.protocols.protocol import World
 from slippery_envs.runner.checkpoints import Arrays, save_checkpoint
-from slippery_envs.runner.recorder import Recorder
+from slippery_envs.runner.recorder import Recorder, Test
 from slippery_envs.runner.state_arrays import as_arrays, restore
 
 STEPS_PER_CHUNK = 2048  # at least, so that the host's share stays small however short the rollouts are
@@ -32,10 +33,12 @@ class Outcome(NamedTuple):
     is_finite: jax.Array  # by step
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
     state: RunState
     outcome: Outcome
     diagnostics: dict[str, jax.Array]
+    tested: int = 0  # held-out images that the agent was given at the chunk's end
+    right: jax.Array | None = None  # how many of them it knew
 
 
 class Harness(abc.ABC):
@@ -66,14 +69,15 @@ class Harness(abc.ABC):
         last_checkpoint = time.monotonic()
         # Staying one chunk ahead keeps the device busy while the host writes.
         for chunk, _ in itertools.pairwise(self._chunks(state, recorders[0].clock)):
-            outcome, diagnostics = jax.device_get((chunk.outcome, chunk.diagnostics))
+            outcome, diagnostics, right = jax.device_get((chunk.outcome, chunk.diagnostics, chunk.right))
             is_due = time.monotonic() - last_checkpoint >= checkpoint_seconds
             for index, recorder in enumerate(recorders):
                 if recorder.is_finished:
                     continue
                 finite = int(np.logical_and.accumulate(outcome.is_finite[index]).sum())
                 own = {name: values[index] for name, values in diagnostics.items()}
-                recorder.add(outcome.reward[index, :finite], outcome.ended[index, :finite], own.copy)
+                test = None if right is None else functools.partial(Test, chunk.tested, int(right[index]))
+                recorder.add(outcome.reward[index, :finite], outcome.ended[index, :finite], own.copy, test)
                 if not recorder.is_spent and finite < outcome.is_finite.shape[1]:
                     recorder.finish("diverged", f"an action or a reward was not finite at step {recorder.clock}")
                 elif recorder.is_spent or is_due:
@@ -95,12 +99,12 @@ class Harness(abc.ABC):
         act, calls = jax.jit(self.agent.act), itertools.count()
         return lambda observation: act(agent, observation, jax.random.PRNGKey(next(calls)))[0]
 
-    def _chunks(self, state: RunState, first_clock: int) -> Iterator[_Chunk]:
+    def _chunks(self, state: RunState, first_clock: int) -> Iterator[Chunk]:
         for clock in itertools.count(first_clock, self.chunk_steps):
             (state, outcome), diagnostics = self.advance(state), {}
             if (clock + self.chunk_steps) // self.world.steps_per_task > clock // self.world.steps_per_task:
                 state, diagnostics = self._end_task(state)
-            yield _Chunk(state, outcome, diagnostics)
+            yield Chunk(state, outcome, diagnostics)
 
     @abc.abstractmethod
     def _start(self, seed: jax.Array) -> RunState:
@@ -126,11 +130,13 @@ class Harness(abc.ABC):
         return RunState(self._new_agent(agent_key, state.env), state.env, key), found
 
 
-def _over_seeds(function: Any) -> Any:
-    def batched(argument: Any) -> Any:
-        if len(jax.tree.leaves(argument)[0]) > 1:
-            return jax.vmap(function)(argument)
-        # A batch of one would turn plain matrix products and branches into slower kinds.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(jax.tree.map(lambda x: x[0], argument)))
+def mapped(function: Any, argument: Any) -> Any:
+    """`function` over the first axis of `argument`."""
+    if len(jax.tree.leaves(argument)[0]) > 1:
+        return jax.vmap(function)(argument)
+    # A batch of one would turn plain matrix products and branches into slower kinds.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(jax.tree.map(lambda x: x[0], argument)))
 
-    return jax.jit(batched)
+
+def _over_seeds(function: Any) -> Any:
+    return jax.jit(lambda argument: mapped(function, argument))

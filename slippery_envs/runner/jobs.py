@@ -10,6 +10,7 @@ import msgspec
 from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.protocol import Protocol
 from slippery_envs.protocols.record import Header, record_path
+from slippery_envs.runner.worlds import data_hashes
 
 REFUSAL = "slippery refuses: "  # starts the line on which a worker says why
 
@@ -59,7 +60,7 @@ class Job(msgspec.Struct, frozen=True):
         return filelock.FileLock(self.path(0).with_name(".folder.lock"))
 
     def refuse_other_versions(self) -> None:
-        """Raise unless all runs in the entry's folder, finished or not, are of this very entry and protocol."""
+        """Raise unless all runs in the entry's folder, finished or not, are of this very entry, protocol and data."""
         for path in sorted(self.path(0).parent.glob("seed-*.jsonl*")):
             try:
                 with path.open("rb") as file:
@@ -72,6 +73,11 @@ class Job(msgspec.Struct, frozen=True):
     def refuse_other_version(self, header: Header, path: Path) -> None:
         if header.protocol_hash != self.protocol.hash():
             raise SlipperyError(f"{path} is of another version of the protocol. Choose another --out.")
+        if header.data != data_hashes(self.protocol.world):
+            raise SlipperyError(
+                f"{path} was run on other data: its {' or '.join(header.data) or 'world'} differs. "
+                "Give it the same files, or choose another --out."
+            )
         if header.entry_hash != self.entry_hash or header.entry.name != self.entry_name:
             raise SlipperyError(
                 f"{path} is of another version of the entry {self.entry_name!r}. "

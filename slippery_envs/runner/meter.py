@@ -5,17 +5,20 @@ import contextlib
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from slippery_envs.envs.mnist import checked_answers
+from slippery_envs.envs.mnist_lessons import as_observation
 from slippery_envs.errors import NonFiniteAction, SlipperyError
 from slippery_envs.runner.checkpoints import Arrays, as_array, save_checkpoint
-from slippery_envs.runner.recorder import Recorder
-from slippery_envs.runner.worlds import make_vector
+from slippery_envs.runner.recorder import Recorder, Test
+from slippery_envs.runner.worlds import copy_seeds, env_arrays, env_state, make_vector, world_kind
+
+SHOWN_INFO = ("final_obs", "_final_obs", "_final_info", "label", "_label")
 
 
 class RunOver(BaseException):
@@ -27,7 +30,7 @@ def can_resume(agent: Any) -> bool:
 
 
 class Meter(VectorEnv):
-    """Not a wrapper, so that `unwrapped` leads no further. Task and friction are withheld."""
+    """Not a wrapper, so that `unwrapped` leads no further. Task and friction are withheld, and a label is not."""
 
     metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
 
@@ -39,11 +42,12 @@ class Meter(VectorEnv):
         self._agent, self._recorder = agent, recorder
         self._checkpoint_seconds, self._last_checkpoint = checkpoint_seconds, time.monotonic()
         self._agent_chooses_moments = False
-        # Neighbouring seeds must share no copy's episodes, as they would with seed + i.
-        env.reset(seed=np.random.SeedSequence(recorder.header.seed).generate_state(env.num_envs).tolist())
+        is_tested = world_kind(recorder.world) == "data" and env.lessons.test_split is not None
+        self._test = self._test_agent if is_tested else None
+        env.reset(seed=copy_seeds(recorder.header.seed, env.num_envs))
         self._is_untouched = True
         if saved is not None:
-            env.set_state(_under("env/", saved))
+            env.set_state(env_state(saved))
             load_agent(agent, saved)
 
     @property
@@ -67,17 +71,24 @@ class Meter(VectorEnv):
             self._recorder.finish("diverged", f"{error} (step {self.steps_done})")
             raise RunOver from None
         self._is_untouched = False
-        self._recorder.add(reward[None], (terminated | truncated)[None], getattr(self._agent, "diagnose", dict))
+        diagnose = getattr(self._agent, "diagnose", dict)
+        self._recorder.add(reward[None], (terminated | truncated)[None], diagnose, self._test)
         if self._recorder.is_spent:
             self._save()
             self._recorder.finish("complete")
-        kept = {key: info[key] for key in ("final_obs", "_final_obs", "_final_info") if key in info}
+        kept = {key: info[key] for key in SHOWN_INFO if key in info}
         return observation, reward, terminated, truncated, kept and kept | {"final_info": {}}
 
     def checkpoint(self) -> None:
         """Call this wherever the agent's state is whole. From then on `save` is called only from here."""
         self._agent_chooses_moments = True
         self._save_if_due()
+
+    def _test_agent(self) -> Test:
+        lessons = self._env.lessons
+        images, labels = lessons.test(lessons.task(self.steps_done - self.num_envs))
+        answers = checked_answers(self._agent.predict(as_observation(images)), labels.shape)
+        return Test(len(labels), int((answers == labels).sum()))
 
     def _save_if_due(self) -> None:
         if time.monotonic() - self._last_checkpoint >= self._checkpoint_seconds and not self._recorder.is_finished:
@@ -87,7 +98,7 @@ class Meter(VectorEnv):
     def _save(self) -> None:
         if not can_resume(self._agent):
             return
-        arrays = {f"env/{name}": array for name, array in self._env.get_state().items()}
+        arrays = dict(env_arrays(self._env))
         with tempfile.TemporaryDirectory() as folder:
             self._agent.save(Path(folder))
             for path in filter(Path.is_file, Path(folder).rglob("*")):
@@ -98,7 +109,8 @@ class Meter(VectorEnv):
 def load_agent(agent: Any, saved: Arrays) -> None:
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder, ignore_errors=True)  # an agent may read it only once it trains
-    for name, content in _under("agent/", saved).items():
+    files = {name.removeprefix("agent/"): content for name, content in saved.items() if name.startswith("agent/")}
+    for name, content in files.items():
         path = (folder / name).resolve()
         if not path.is_relative_to(folder.resolve()):
             raise SlipperyError(f"The checkpoint is damaged: it holds a file named {name!r}")
@@ -112,7 +124,3 @@ def run_own_loop(agent: Any, recorder: Recorder, saved: Arrays | None, checkpoin
         agent.train(Meter(agent, recorder, saved, checkpoint_seconds), recorder.header.seed)
     if not recorder.is_finished:
         recorder.finish("error", f"the agent stopped at step {recorder.clock} of {recorder.world.budget}")
-
-
-def _under(prefix: str, arrays: Arrays) -> Mapping[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

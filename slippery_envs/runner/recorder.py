@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -31,6 +31,13 @@ def write_whole(path: Path, content: bytes) -> None:
     except OSError as error:
         through.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+class Test(NamedTuple):
+    """Held-out images. They take the place of the bin's episodes, so that its mean return is the test accuracy."""
+
+    images: int
+    right: int
 
 
 class Progress(msgspec.Struct):
@@ -74,13 +81,17 @@ class Recorder:
         seconds = time.monotonic() - self._began
         return msgspec.structs.replace(self._progress, returns=self._returns.tolist(), seconds=seconds)
 
-    def add(self, rewards: np.ndarray, ended: np.ndarray, diagnose: Diagnose) -> None:
+    def add(
+        self, rewards: np.ndarray, ended: np.ndarray, diagnose: Diagnose, test: Callable[[], Test] | None = None
+    ) -> None:
         """Count steps, given as (step, copy) arrays. Steps past the budget do not count."""
         progress = self._progress
         while len(rewards) and not self.is_spent:
             room = (self.world.bin_end(len(progress.rows)) - progress.clock) // self.world.copies
             self._count(rewards[:room], ended[:room])
             if len(rewards) >= room:
+                if test is not None:
+                    progress.episodes, progress.return_sum = test()
                 self._close_bin(diagnose)
             rewards, ended = rewards[room:], ended[room:]
 

@@ -16,6 +16,7 @@ from slippery_envs.protocols.protocol import BEHAVIOUR, World
 from slippery_envs.protocols.record import FORMAT, Header
 from slippery_envs.runner import live
 from slippery_envs.runner.checkpoints import Arrays, Checkpoint, checkpoint_path, load_checkpoint
+from slippery_envs.runner.data_worlds import refuse_mismatch
 from slippery_envs.runner.entries import Runnable
 from slippery_envs.runner.jobs import Job
 from slippery_envs.runner.meter import can_resume, run_own_loop
@@ -45,6 +46,7 @@ class Work(contextlib.ExitStack):
     def __init__(self, job: Job, runnable: Runnable) -> None:
         super().__init__()
         self.job, self.runnable = job, runnable
+        refuse_mismatch(runnable, job.protocol)
         self.data = data_hashes(job.protocol.world)
         self.agent = runnable.build(job.protocol.world)
         engine = "batched" if world_kind(job.protocol.world) == "robot" else "gymnasium"
