@@ -99,8 +99,9 @@ def print_comparison(paths: list[Path], protocol: "Protocol | None" = None) -> N
             # Two new entries are compared once, the better one first.
             pairs = pairs[~pairs["over"].isin(names) | (pairs["entry"].map(place) < pairs["over"].map(place))]
             pairs = pairs.sort_values(["entry", "over"], key=lambda column: column.map(place))
-            for table in (tables.main_table(board, with_baseline=False), tables.improvement_table(pairs)):
+            main = tables.main_table(board, with_baseline=False)
+            for table in (main, tables.improvement_table(pairs, board.quantity), tables.reset_table(board)):
                 if table is not None:
                     click.echo(f"\n{formats.to_terminal(table)}", nl=False)
             if not references:
-                click.echo("No other reference runs have this protocol's hash.")
+                click.echo("No other reference runs have this protocol's hash and data.")

@@ -6,7 +6,7 @@ from slippery_envs.evaluation.entries import entry_scores
 from slippery_envs.evaluation.loading import load_runs
 from slippery_envs.evaluation.logs import LogOptions
 from slippery_envs.evaluation.runs import ScoringWarning
-from slippery_envs.evaluation.seeds import collapse_thresholds, seed_curves, seed_scores
+from slippery_envs.evaluation.seeds import collapse_thresholds, reset_dips, seed_curves, seed_scores
 from slippery_envs.protocols.protocol import CollapseRule
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "improvement",
     "load_runs",
     "performance_profiles",
+    "reset_dips",
     "seed_curves",
     "seed_scores",
 ]

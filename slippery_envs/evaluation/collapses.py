@@ -26,7 +26,9 @@ def judge(run: Run, rule: CollapseRule | None, depth: float = 1.0) -> Verdict:
         low = fall >= depth * rule.drop
     else:
         standing_still = run.terms.scoring.standing_still if run.terms else 0.0
-        low = (peak > standing_still) & (fall > 0) & (fall >= depth * (rule.fraction or 0) * np.abs(peak))
+        # Where returns are costs, zero is the best there is, and a share of a peak near it would be mere noise.
+        height = peak - min(standing_still, 0)
+        low = (peak > standing_still) & (fall > 0) & (fall >= depth * (rule.fraction or 0) * height)
 
     edges = np.flatnonzero(np.diff(low, prepend=False, append=False))
     firsts, lasts = steps[edges[::2]], steps[edges[1::2] - 1]
@@ -40,6 +42,9 @@ def judge(run: Run, rule: CollapseRule | None, depth: float = 1.0) -> Verdict:
     return Verdict(False)
 
 
-def describe(rule: CollapseRule) -> str:
+def describe(rule: CollapseRule, standing_still: float = 0.0) -> str:
+    if rule.fraction is not None and standing_still < 0:
+        way = f"{100 * rule.fraction:g}% of the way from the running peak to {standing_still:,g}"
+        return f"at least {way} for {rule.steps:,} steps"
     fall = f"{rule.drop:,g}" if rule.drop is not None else f"{100 * (rule.fraction or 0):g}%"
     return f"at least {fall} below the running peak for {rule.steps:,} steps"

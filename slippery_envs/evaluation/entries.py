@@ -14,7 +14,7 @@ from slippery_envs.evaluation.statistics import MIN_SEEDS, Estimate
 from slippery_envs.evaluation.tasks import TaskMeasures
 
 RETURNS = ("average", "final", "peak")
-METRICS = (*RETURNS, "peak_step", *TaskMeasures._fields)
+METRICS = (*RETURNS, "peak_step", *TaskMeasures._fields, "reset_dip")
 STOPS = {"diverged": "diverged", "error": "failed"}
 
 
@@ -62,6 +62,8 @@ def _summarise(seeds: pd.DataFrame, fresh: pd.DataFrame | None) -> dict[str, Any
     notes = [f"unranked: {bar}" for bar in bars if first["seeds_due"]] + list(_caveats(seeds))
     return row | {
         "collapse_onsets": tuple(sorted(seeds["collapse_onset"].dropna())),
+        "resets": seeds["resets"].max(),
+        "resets_measured": seeds["resets_measured"].min(),
         "seconds": seeds["seconds"].mean(),
         **first[["seeds_due", "told_boundaries", "protocol_hash", "entry_hash"]],
         "notes": tuple(notes),

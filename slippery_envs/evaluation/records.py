@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slippery_envs.envs.mnist_files import PUBLISHED_MD5, is_other_data
 from slippery_envs.errors import SlipperyError
 from slippery_envs.evaluation.runs import Recording, Run, warn
 from slippery_envs.protocols.base import digest
@@ -42,15 +43,23 @@ def known_protocols(given: Iterable[Protocol] = ()) -> dict[str, Protocol]:
 
 
 def identities(header: Header) -> tuple[Identity, Identity]:
-    """Of the protocol and of the entry. A header that belies its hash is pooled with neither's honest records."""
-
-    def checked(stated: str, actual: str) -> str:
-        return stated if stated == actual else digest(stated, actual)
-
+    """Of the protocol with its data, and of the entry. A stand-in for MNIST is marked, so that it cannot pass for it."""
+    name, code = _protocol_identity(header)
+    mark = f"@data-{digest(header.data)[:8]}" if is_other_data(header.data) else ""
+    is_published = header.data.keys() <= PUBLISHED_MD5.keys() and not mark
     return (
-        (header.protocol.name, checked(header.protocol_hash, header.protocol.hash(header.behaviour))),
-        (header.entry.name, checked(header.entry_hash, header.entry.hash())),
+        (name + mark, code if is_published else digest(code, header.data)),
+        (header.entry.name, _checked(header.entry_hash, header.entry.hash())),
     )
+
+
+def _protocol_identity(header: Header) -> Identity:
+    return header.protocol.name, _checked(header.protocol_hash, header.protocol.hash(header.behaviour))
+
+
+def _checked(stated: str, actual: str) -> str:
+    """A header that belies its hash is pooled with neither's honest records."""
+    return stated if stated == actual else digest(stated, actual)
 
 
 def ranking_bars(recording: Recording, known: dict[str, Protocol]) -> tuple[str, ...]:
@@ -95,7 +104,8 @@ def recorded_runs(recordings: Iterable[Recording], protocols: Sequence[Protocol]
     runs = []
     for protocol, label in _labels(tables, keep=official).items():
         table = tables[protocol]
-        terms = current.get(protocol) or _embedded_protocol(list(table.values()))
+        own = list(table.values())
+        terms = current.get(_protocol_identity(own[0].header)) or _embedded_protocol(own)
         entries = _labels({entry for entry, _ in table})
         runs += [
             recorded_run(recording, terms, label, entries[entry], ranking_bars(recording, known))

@@ -14,18 +14,19 @@ def reference_records() -> list[Path]:
 
 
 def reference_runs(new: Sequence[Run]) -> list[Run]:
-    """The reference runs with the protocol hash of `new`, which are of one protocol, scored and labelled to join them.
+    """The reference runs with the protocol hash and data of `new`, one table's runs, scored and labelled to join them.
 
     An entry whose very files are among the new runs is not its own reference.
     """
     first = new[0]
     if first.recording is None or first.terms is None:
         return []
-    wanted = first.recording.header.protocol_hash
+    wanted, data = first.recording.header.protocol_hash, first.recording.header.data
     recordings = [read_recording(path) for path in reference_records() if wanted.encode() in _first_line(path)]
     own_files, taken = {run.path.resolve() for run in new}, {run.entry for run in new}
     references = []
-    for (_, entry), runs in by_entry(recorded_runs(r for r in recordings if r.header.protocol_hash == wanted)).items():
+    alike = (each for each in recordings if (each.header.protocol_hash, each.header.data) == (wanted, data))
+    for (_, entry), runs in by_entry(recorded_runs(alike)).items():
         if own_files.isdisjoint(run.path.resolve() for run in runs):
             label = f"{entry} (reference)"
             while label in taken:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from slippery_envs.evaluation.collapses import judge
 from slippery_envs.evaluation.loading import Source, load_runs
+from slippery_envs.evaluation.resets import dips
 from slippery_envs.evaluation.runs import Run, by_entry
 from slippery_envs.evaluation.tasks import TaskMeasures, fifth, task_measures
 from slippery_envs.protocols.protocol import CollapseRule
@@ -32,6 +33,17 @@ def seed_curves(source: Source) -> pd.DataFrame:
     return pd.concat(points, ignore_index=True)
 
 
+def reset_dips(source: Source) -> pd.DataFrame:
+    """Each reset that can be measured: protocol, entry, seed, step, dip."""
+    rows = [
+        (run.protocol, run.entry, run.seed, step, dip)
+        for run in load_runs(source)
+        if run.recording
+        for step, dip in dips(run.recording).items()
+    ]
+    return pd.DataFrame(rows, columns=["protocol", "entry", "seed", "step", "dip"])
+
+
 def collapse_thresholds(source: Source, collapse: CollapseRule | None = None) -> pd.DataFrame:
     """How each entry's count of collapses moves when the rule's drop is multiplied by `depth`."""
     rows = []
@@ -54,6 +66,7 @@ def _score(run: Run, collapse: CollapseRule | None) -> dict[str, Any]:
     final_points = len(run.returns) // terms.world.tasks * fifth(terms.world.tasks) if terms else 1
     best = int(np.nan_to_num(run.returns, nan=-np.inf).argmax())
     caveats = (*run.caveats, verdict.doubt, OTHER_RULE if collapse and terms else "")
+    measured = np.array(list(dips(recording).values()) if recording else [])
     return {
         "protocol": run.protocol,
         "entry": run.entry,
@@ -67,6 +80,9 @@ def _score(run: Run, collapse: CollapseRule | None) -> dict[str, Any]:
         "collapse_onset": verdict.onset,
         "paper_collapsed": judge(run, paper_rule).collapsed,
         **(task_measures(recording) if recording else TaskMeasures())._asdict(),
+        "reset_dip": _mean(measured),
+        "resets": len(set(recording.header.resets)) if recording else 0,
+        "resets_measured": len(measured),
         "steps": recording.footer.steps if recording else run.steps[-1],
         "seconds": recording.footer.seconds if recording else np.nan,
         "division": recording.header.entry.division if recording else "",

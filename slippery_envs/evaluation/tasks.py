@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slippery_envs.envs.schedule import friction_schedule
+from slippery_envs.envs.catalogue import own_environment
+from slippery_envs.envs.changes import physical_values, physics_arguments, task_conditions, values_in
 from slippery_envs.evaluation.runs import Recording
 from slippery_envs.protocols.protocol import World
 
@@ -31,15 +32,19 @@ def fifth(tasks: int) -> int:
 
 
 def task_frictions(world: World) -> list[float] | None:
-    if not world.id.rpartition(":")[2].startswith("Slippery"):
+    """None unless friction is what sets the tasks apart."""
+    own = own_environment(world.id)
+    options = {**(own.defaults if own else {}), **world.options}
+    arguments = physics_arguments(options)
+    if options.get("permute") or not (own.robot if own else arguments):
         return None
-    schedule = friction_schedule(world.options.get("frictions"), schedule_seed=world.options.get("schedule_seed"))
-    return [schedule.friction(task) for task in range(world.tasks)]
+    values = physical_values(**arguments)
+    return [values_in(task, values)["friction"] for task in range(world.tasks)] if set(values) == {"friction"} else None
 
 
 def task_measures(recording: Recording) -> TaskMeasures:
     world = recording.header.protocol.world
-    changes, revisits = _changes_and_revisits(world)
+    changes, revisits = changes_and_revisits(world)
     applies = (True, world.tasks >= MIN_TASKS_FOR_FIFTHS, bool(revisits), bool(changes))
     if recording.footer.status != "complete":
         return TaskMeasures(*np.where(applies, WORST, np.nan))
@@ -61,9 +66,9 @@ def task_measures(recording: Recording) -> TaskMeasures:
     return TaskMeasures(*np.where(applies, measures, np.nan))
 
 
-def _changes_and_revisits(world: World) -> tuple[list[int], list[tuple[int, int]]]:
+def changes_and_revisits(world: World) -> tuple[list[int], list[tuple[int, int]]]:
     """The tasks that differ from the one before, and those of them seen earlier, each with its latest visit."""
-    kinds = task_frictions(world) or range(world.tasks)
+    kinds = task_conditions(world.id, world.options, world.tasks)
     changes, revisits, latest = [], [], {kinds[0]: 0}
     for task in range(1, world.tasks):
         if kinds[task] != kinds[task - 1]:

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 import pandas as pd
 
 from slippery_envs import evaluation
+from slippery_envs.envs.catalogue import own_environment
 from slippery_envs.evaluation.runs import Run
 from slippery_envs.evaluation.seeds import collapse_rule
 from slippery_envs.protocols.protocol import CollapseRule, Protocol
 
+RETURN = "return"
 BASELINES = ("adam-tuned", "adam")  # improvement is reported over the first of these that ran
 
 
@@ -30,6 +32,22 @@ class Board:
     @property
     def rule(self) -> CollapseRule | None:
         return collapse_rule(self.runs[0], self.collapse)
+
+    @property
+    def quantity(self) -> str:
+        """What the curve measures."""
+        own = own_environment(self.protocol.world.id) if self.protocol else None
+        if self.protocol is None or own is None or own.robot:
+            return RETURN
+        return "test accuracy" if self.protocol.world.options.get("test_split") else "online accuracy"
+
+    @property
+    def has_resets(self) -> bool:
+        return bool(self.seeds["resets"].any())
+
+    def shown(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Without the columns about resets, unless an entry has some."""
+        return scores if self.has_resets else scores.drop(columns=scores.filter(like="reset").columns)
 
     @functools.cached_property
     def seeds(self) -> pd.DataFrame:

@@ -124,7 +124,7 @@ def to_json(boards: Sequence[Board], digits: int = 11) -> str:
     for board in boards:
         seeds, pairs = dict(list(board.seeds.groupby("entry"))), dict(list(board.pairs.groupby("entry")))
         thresholds = dict(list(board.thresholds.groupby("entry")))
-        for entry in board.entries.to_dict("records"):
+        for entry in board.shown(board.entries).to_dict("records"):
             name = entry["entry"]
             summary = _summary(entry, seeds[name], thresholds.get(name), pairs.get(name))
             entries[f"{board.name}/{name}" if len(boards) > 1 else name] = summary
@@ -149,7 +149,9 @@ def _summary(
         **{
             metric: {"iqm": entry[metric], "q25": entry[f"{metric}_q25"], "q75": entry[f"{metric}_q75"], **ci(metric)}
             for metric in METRICS
+            if metric in entry
         },
+        **{key: entry[key] for key in ("resets", "resets_measured") if key in entry},
         "transfer": {"difference": entry["transfer"], **ci("transfer")},
         **{
             rule: {"count": entry[rule], "at_least": entry[f"{rule}_found"], **ci(rule)} | more

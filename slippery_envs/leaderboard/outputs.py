@@ -51,9 +51,9 @@ def _board_files(board: Board, plates: list[Plate]) -> dict[str, str]:
     return {
         "table.md": "\n".join(report),
         "table.tex": "\n".join(map(formats.to_latex, [main, *others])),
-        "table.csv": formats.to_csv(board.entries),
+        "table.csv": formats.to_csv(board.shown(board.entries)),
         "table.json": formats.to_json([board], digits=7),
-        "seeds.csv": formats.to_csv(board.seeds.drop(columns=INTERNAL_COLUMNS)),
+        "seeds.csv": formats.to_csv(board.shown(board.seeds).drop(columns=INTERNAL_COLUMNS)),
         "curves.csv": formats.to_csv(board.curves.drop(columns="protocol"), digits=5),
     }
 

@@ -11,7 +11,7 @@ from slippery_envs.evaluation.collapses import describe
 from slippery_envs.evaluation.entries import RETURNS
 from slippery_envs.evaluation.runs import listed
 from slippery_envs.leaderboard import text
-from slippery_envs.leaderboard.board import Board
+from slippery_envs.leaderboard.board import RETURN, Board
 
 Format = Callable[[float], str]
 Row = dict[str, Any]
@@ -88,7 +88,8 @@ def main_table(board: Board, with_baseline: bool = True) -> Table:
         row["Seeds"] = f"{entry['seeds']} of {entry['seeds_due']}" if is_provisional else entry["seeds"]
         rows.append(row)
 
-    legend = "Returns are the IQM across seeds, with its 95% interval."
+    scores = "Returns are the IQM" if board.quantity == RETURN else f"Scores are the IQM of the {board.quantity}"
+    legend = f"{scores} across seeds, with its 95% interval."
     if (entries["standing"] == "provisional").any():
         legend += " A rank with * is provisional: not all seeds have run."
     if (entries["division"] == "open").any():
@@ -136,9 +137,32 @@ def task_table(board: Board) -> Table | None:
         {"Entry": entry["entry"]} | {label: _estimate(entry, metric, form) for metric, (label, form) in present.items()}
         for entry in board.entries.to_dict("records")
     ]
-    notes = ["A seed that stopped counts as the worst; a figure or interval that this reaches is left out."]
-    is_stopped = (board.seeds["status"] != "complete").any()
-    return table("Tasks, in reward per step", rows, notes if is_stopped else ()) if present else None
+    unit = "reward per step" if board.quantity == RETURN else "online accuracy"
+    return table(f"Tasks, in {unit}", rows, _stopped(board)) if present else None
+
+
+def reset_table(board: Board) -> Table | None:
+    if not board.has_resets:
+        return None
+    entries = board.entries[board.entries["resets"] > 0]
+    show = scaled(entries, ["reset_dip"], digits=3)
+    rows = [
+        {
+            "Entry": entry["entry"],
+            "Dip": _estimate(entry, "reset_dip", show),
+            "Resets measured": f"{entry['resets_measured']} of {entry['resets']}",
+        }
+        for entry in entries.to_dict("records")
+    ]
+    notes = ["The reward per step just before a reset less that just after, averaged over a seed's resets."]
+    if (entries["resets_measured"] < entries["resets"]).any():
+        notes.append("A reset next to a change of the world, another reset or an end of the run is not measured.")
+    return table("Dip after a reset, in reward per step", rows, [*notes, *_stopped(board)])
+
+
+def _stopped(board: Board) -> list[str]:
+    note = "A seed that stopped counts as the worst; a figure or interval that this reaches is left out."
+    return [note] if (board.seeds["status"] != "complete").any() else []
 
 
 def collapse_table(board: Board) -> Table | None:
@@ -161,18 +185,20 @@ def collapse_table(board: Board) -> Table | None:
             "Onsets": listed(map(text.steps, entry["collapse_onsets"]), most=15) or "-",
         }
         rows.append(row)
-    notes = [f"A collapse is a curve {describe(board.rule)}."]
-    notes += [f"By the paper's rule it is {describe(paper_rule)}."] if paper_rule else []
+    standing_still = board.protocol.scoring.standing_still if board.protocol else 0.0
+    notes = [f"A collapse is a curve {describe(board.rule, standing_still)}."]
+    notes += [f"By the paper's rule it is {describe(paper_rule, standing_still)}."] if paper_rule else []
     notes += ["A count with + is a lower bound."] if board.thresholds["undecided"].any() else []
     return table("Collapses", rows, notes)
 
 
-def improvement_table(pairs: pd.DataFrame) -> Table | None:
+def improvement_table(pairs: pd.DataFrame, quantity: str = RETURN) -> Table | None:
     rows = [
         {"Entry": pair["entry"], "Over": pair["over"], "Probability": _chance(pair)}
         for pair in pairs.to_dict("records")
     ]
-    note = "The chance that a seed of the entry has a higher average return than a seed of the other (95% interval)."
+    note = f"The chance that a seed of the entry has a higher average {quantity} than a seed of the other"
+    note += " (95% interval)."
     return table("Probability of improvement", rows, [note, *_no_overlap(pairs)]) if rows else None
 
 
@@ -188,5 +214,7 @@ def neighbour_pairs(board: Board) -> pd.DataFrame:
 
 
 def all_tables(board: Board) -> list[Table]:
-    tables = [main_table(board), quartile_table(board), improvement_table(neighbour_pairs(board))]
-    return [each for each in (*tables, collapse_table(board), task_table(board)) if each is not None]
+    tables = [main_table(board), quartile_table(board), improvement_table(neighbour_pairs(board), board.quantity)]
+    return [
+        each for each in (*tables, collapse_table(board), task_table(board), reset_table(board)) if each is not None
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from slippery_envs.envs.mnist_files import is_other_data
 from slippery_envs.errors import SlipperyError
 from slippery_envs.evaluation.comparisons import seed_faults
 from slippery_envs.evaluation.discovery import Found
@@ -69,7 +70,7 @@ def _entry_faults(group: list[Recording], seeds_due: int) -> Iterator[str]:
         if twin.header.seed != seed and len(twin.steps) and same_results(twin, recording):
             yield f"seeds {twin.header.seed} and {seed} have the same rows, so one is a copy or the seed has no effect"
     if len(versions) > 1:
-        yield f"its seeds were run with different hashes: {'; '.join(map(seeds_named, versions.values()))}"
+        yield f"its seeds were run with different hashes or data: {'; '.join(map(seeds_named, versions.values()))}"
     if len({recording.header.entry.tuning for recording in group}) > 1:
         yield "its seeds declare different tuning budgets"
     yield from (f"seed {seed} is given twice: {listed(paths)}" for seed, paths in seeds.items() if len(paths) > 1)
@@ -80,6 +81,8 @@ def _submission_faults(group: list[Recording], known: dict[str, Protocol]) -> It
     header = group[0].header
     if header.protocol.name not in known:
         yield f"the benchmark has no protocol {header.protocol.name!r}"
+    if any(is_other_data(recording.header.data) for recording in group):
+        yield "it was run on other data than MNIST's published files"
     if (count := len({recording.header.seed for recording in group})) < MIN_SEEDS:
         yield f"only {count} of the {MIN_SEEDS} seeds that a provisional rank needs (0 to {MIN_SEEDS - 1})"
     reference = record_path(files.REFERENCE_RUNS, header.protocol.name, header.entry.name, 0)

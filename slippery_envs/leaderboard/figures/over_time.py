@@ -14,7 +14,13 @@ from slippery_envs.protocols.protocol import Protocol
 MOST_BANDS = 5  # more would hide each other
 
 
-def plot_curves(bands: pd.DataFrame, ax: Axes | None = None, styles: Styles | None = None, legend: bool = True) -> Axes:
+def plot_curves(
+    bands: pd.DataFrame,
+    ax: Axes | None = None,
+    styles: Styles | None = None,
+    legend: bool = True,
+    quantity: str = "return",
+) -> Axes:
     """The IQM of `curve_bands`, between the quartiles if there are at most five entries."""
     ax, styles = prepare(bands, ax, styles)
     curves = dict(list(bands.groupby("entry", sort=False)))
@@ -24,7 +30,7 @@ def plot_curves(bands: pd.DataFrame, ax: Axes | None = None, styles: Styles | No
         if len(curves) <= MOST_BANDS:
             ax.fill_between(steps, curve["q25"], curve["q75"], **style.band)
     _step_axis(ax, bands["step"].max())
-    ax.set_ylabel("Return (IQM, quartiles)" if len(curves) <= MOST_BANDS else "Return (IQM)")
+    ax.set_ylabel(quantity.capitalize() + (" (IQM, quartiles)" if len(curves) <= MOST_BANDS else " (IQM)"))
     if legend:
         add_legend(ax, curves, styles)
     return ax

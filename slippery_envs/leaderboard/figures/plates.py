@@ -16,7 +16,7 @@ from slippery_envs.evaluation.entries import RETURNS
 from slippery_envs.evaluation.runs import listed
 from slippery_envs.evaluation.tasks import task_frictions
 from slippery_envs.leaderboard import tables
-from slippery_envs.leaderboard.board import Board
+from slippery_envs.leaderboard.board import RETURN, Board
 from slippery_envs.leaderboard.figures import over_time, style, summaries
 from slippery_envs.leaderboard.figures.style import Styles
 from slippery_envs.leaderboard.settings import ablations
@@ -27,6 +27,7 @@ LEGEND_ROW = 0.17  # inches
 LOOK: dict[Any, Any] = {
     **{"font.size": 8, "axes.titlesize": 8, "figure.titlesize": 9, "lines.markersize": 5, "legend.labelspacing": 0.3},
     **{"pdf.fonttype": 42, "svg.hashsalt": "slippery", "savefig.dpi": 160},  # publishers refuse Type 3 fonts
+    "axes.formatter.useoffset": False,  # accuracies lie close together, and an offset is easily overlooked
 }
 UNDATED: dict[str, Any] = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -58,6 +59,8 @@ def board_plates(board: Board, styles: Styles) -> Iterator[Plate]:
     title += f": {fewest} seed{'s' * (fewest > 1)}" if fewest == most else f": {fewest} to {most} seeds"
     if len(entries) < len(board.entries):
         title += f", the best {len(entries)} of {len(board.entries)} entries"
+    quantity = board.quantity
+    title += "" if quantity == RETURN else f", {quantity}"
     rows = 0.9 + 0.2 * len(entries)
     beside_legend = max(3.2, 0.6 + LEGEND_ROW * len(entries))
 
@@ -67,10 +70,12 @@ def board_plates(board: Board, styles: Styles) -> Iterator[Plate]:
     curves = shown(board.curves)
     yield Plate("curves", "Learning curves", title, curves, lambda f: _curves(f, board, curves, styles, beside_legend))
     if len(names) > over_time.MOST_BANDS:
-        yield Plate("panels", "Each curve with its quartiles", title, curves, lambda f: _panels(f, curves, styles))
-    yield Plate("intervals", "Returns", title, entries, lambda f: _intervals(f, entries, styles, rows))
-    draw = _single(summaries.plot_peak_against_final, 5.2, beside_legend, entries, styles=styles)
-    yield Plate("peak-final", "Peak against final return", title, entries, draw)
+        caption = "Each curve with its quartiles"
+        yield Plate("panels", caption, title, curves, lambda f: _panels(f, curves, styles, quantity))
+    caption = "Returns" if quantity == RETURN else quantity.capitalize()
+    yield Plate("intervals", caption, title, entries, lambda f: _intervals(f, entries, styles, rows))
+    draw = _single(summaries.plot_peak_against_final, 5.2, beside_legend, entries, styles=styles, quantity=quantity)
+    yield Plate("peak-final", f"Peak against final {quantity}", title, entries, draw)
     draw = _single(summaries.plot_collapses, 5.2, rows, entries, styles=styles)
     yield Plate("collapses", "Collapses", title, entries, draw)
     if len(names) > 1:
@@ -119,7 +124,7 @@ def _single(plot: Callable[..., object], width: float, height: float, *data: Any
 
 def _curves(figure: Figure, board: Board, curves: pd.DataFrame, styles: Styles, height: float) -> None:
     if board.protocol is None or task_frictions(board.protocol.world) is None:
-        _single(over_time.plot_curves, WIDTH, height, curves, styles=styles)(figure)
+        _single(over_time.plot_curves, WIDTH, height, curves, styles=styles, quantity=board.quantity)(figure)
         return
     figure.set_size_inches(WIDTH, height + 0.6)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[height, 0.6])
@@ -138,7 +143,7 @@ def _grid(figure: Figure, panels: int, columns: int, extra: float, **shared: Any
     return axes[:panels]
 
 
-def _panels(figure: Figure, curves: pd.DataFrame, styles: Styles) -> None:
+def _panels(figure: Figure, curves: pd.DataFrame, styles: Styles, quantity: str) -> None:
     entries = list(curves.groupby("entry", sort=False))
     columns = 3 if len(entries) < 10 else 4 if len(entries) <= 20 else 5
     for index, (ax, (name, curve)) in enumerate(
@@ -150,7 +155,7 @@ def _panels(figure: Figure, curves: pd.DataFrame, styles: Styles) -> None:
         ax.locator_params(nbins=3)
         ax.tick_params(labelbottom=index >= len(entries) - columns)
     figure.supxlabel("Steps", fontsize=8)
-    figure.supylabel("Return (IQM, quartiles)", fontsize=8)
+    figure.supylabel(f"{quantity.capitalize()} (IQM, quartiles)", fontsize=8)
 
 
 def _intervals(figure: Figure, entries: pd.DataFrame, styles: Styles, height: float) -> None:

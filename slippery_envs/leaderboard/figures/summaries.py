@@ -40,7 +40,9 @@ def plot_collapses(entries: pd.DataFrame, ax: Axes | None = None, styles: Styles
     return ax
 
 
-def plot_peak_against_final(entries: pd.DataFrame, ax: Axes | None = None, styles: Styles | None = None) -> Axes:
+def plot_peak_against_final(
+    entries: pd.DataFrame, ax: Axes | None = None, styles: Styles | None = None, quantity: str = "return"
+) -> Axes:
     """An entry on the dashed line ends at its peak. The further below it, the more it has lost."""
     ax, styles = prepare(entries, ax, styles)
     for entry in entries.to_dict("records"):
@@ -51,7 +53,7 @@ def plot_peak_against_final(entries: pd.DataFrame, ax: Axes | None = None, style
         ax.plot(peak, final, marker=style.marker, color=style.colour, markeredgecolor="white", markersize=7, zorder=3)
     lowest = entries["peak"].fillna(0).min()
     ax.axline((lowest, lowest), slope=1, color=NEUTRAL, linewidth=0.8, linestyle="--")
-    ax.set(xlabel="Peak return (IQM, 95% interval)", ylabel="Final return (IQM, 95% interval)")
+    ax.set(xlabel=f"Peak {quantity} (IQM, 95% interval)", ylabel=f"Final {quantity} (IQM, 95% interval)")
     add_legend(ax, entries["entry"], styles, markers=True)
     return ax
 
@@ -88,7 +90,9 @@ def plot_profiles(profiles: pd.DataFrame, ax: Axes | None = None, styles: Styles
         ax.plot(line["threshold"], line["share"], **styles[entry].line)
         if len(lines) <= MOST_BANDS:
             ax.fill_between(line["threshold"], line["low"], line["high"], **styles[entry].band)
-    ax.set(xlabel="Normalised score (0: standing still, 1: best IQM)", ylabel="Share of seeds above the score")
+    ax.set(
+        xlabel="Normalised score (0: standing still or guessing, 1: best IQM)", ylabel="Share of seeds above the score"
+    )
     add_legend(ax, lines, styles)
     return ax
 

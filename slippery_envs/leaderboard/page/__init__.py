@@ -74,6 +74,7 @@ def _tab(board: Board, styles: Styles, out: Path) -> dict[str, Any]:
     curves = dict(list(board.curves.groupby("entry")))
     chart = {
         "steps": board.runs[0].steps.tolist(),
+        "quantity": board.quantity.capitalize(),
         "frictions": task_frictions(world),
         "stepsPerTask": world.steps_per_task,
         "mostBands": MOST_BANDS,
@@ -138,6 +139,7 @@ def _details(entry: dict[str, Any], runs: list[Run], seeds: pd.DataFrame, show: 
         "Cost": f"{text.number(entry['seconds'] / 60, 1)} minutes of wall time a seed ({'; '.join(machines)})",
         "Packages": ", ".join(packages),
         "Entry hash": entry["entry_hash"],
+        **{f"Hash of {name}": code for name, code in header.data.items()},
     }
     rows = [
         {
