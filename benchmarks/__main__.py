@@ -7,7 +7,8 @@ import click
 from benchmarks.timing import Comparison
 from slippery_envs.physics.cpu import describe_host
 
-NAMES = ["accuracy", "envs", "scan", "training", "learner", "startup", "rules", "leaderboard"]
+NAMES = ["accuracy", "envs", "scan", "training", "learner", "startup"]
+NAMES += ["permuted", "rules", "mnist", "offpolicy", "leaderboard"]
 
 
 def figure(value: float) -> str:

@@ -10,9 +10,9 @@ from benchmarks.timing import Comparison, seconds_per_call
 from slippery_envs.brax import Episodes
 
 
-def scanned_steps(env_id: str, copies: int, steps: int, backend: str) -> Callable[[], None]:
+def scanned_steps(env_id: str, copies: int, steps: int, backend: str, **arguments: object) -> Callable[[], None]:
     """A job that takes `steps` steps of all copies under random actions, going on from where it last stopped."""
-    env = Episodes(slippery_envs.make_brax(env_id, copies, backend=backend))
+    env = Episodes(slippery_envs.make_brax(env_id, copies, backend=backend, **arguments))
     state = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.PRNGKey(0), copies))
     actions = jax.device_put(np.random.default_rng(0).uniform(-1, 1, (steps, copies, env.action_size)).astype("f"))
     scan = jax.jit(
@@ -27,7 +27,7 @@ def scanned_steps(env_id: str, copies: int, steps: int, backend: str) -> Callabl
 
 
 def measure() -> Iterator[Comparison]:
-    copies, steps = 256, {"batched": 100, "mjx": 4}
+    copies, steps = 256, {"batched": 100, "mjx": 2}
     for robot in ("Ant", "Humanoid"):
         jobs = [scanned_steps(f"Slippery{robot}-v0", copies, count, backend) for backend, count in steps.items()]
         for _ in range(10):  # until the copies are spread over their episodes

@@ -15,7 +15,6 @@ from benchmarks.timing import Comparison, target, worker_processes
 from slippery_envs.protocols.protocol import load_protocol
 
 PROTOCOL = load_protocol("slippery-ant-small")
-SHARE = 10  # the flagship runs at a tenth of its length, so start-up weighs ten times as much as in a real run
 MEGABYTE = 2**20
 
 
@@ -49,7 +48,6 @@ def two_flagship_seeds() -> tuple[float, float, float]:
     world = PROTOCOL.world
     with tempfile.TemporaryDirectory() as out:
         words = ["run", PROTOCOL.name, "ccbp", "--seeds", "100,101", "--jobs", "2", "--out", out]
-        words += ["--set", f"world.steps_per_task={world.steps_per_task // SHARE}"]
         start, early, peak = time.perf_counter(), 0.0, 0.0
         command = psutil.Popen([sys.executable, "-m", "slippery_envs", *words], stdout=subprocess.DEVNULL)
         while command.poll() is None:
@@ -57,10 +55,10 @@ def two_flagship_seeds() -> tuple[float, float, float]:
                 peak = max([peak, *(worker.memory_info().rss / MEGABYTE for worker in command.children())])
                 rows = [path.read_bytes().count(b"\n") for path in Path(out).glob("*/*/*.partial") if not early]
                 early = early or (peak if len(rows) == 2 and min(rows) > world.bins // 10 else 0.0)
-            time.sleep(0.2)
+            time.sleep(0.5)
         if command.returncode:
             raise SystemExit("The flagship run failed")
-        return 2 * world.budget / SHARE / (time.perf_counter() - start), early, peak
+        return 2 * world.budget / (time.perf_counter() - start), early, peak
 
 
 def measure() -> Iterator[Comparison]:

@@ -4,19 +4,22 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 from markdown_it import MarkdownIt
 
 from slippery_envs.cli import main
 from slippery_envs.protocols.files import read_toml
-from slippery_envs.protocols.protocol import load_protocol
+from slippery_envs.protocols.protocol import World, load_protocol
 from slippery_envs.runner.entries import resolve
 from slippery_envs.runner.sweeps import SweepFile
+from slippery_envs.runner.worlds import check_world
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "protocols/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "protocols/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -28,6 +31,12 @@ def blocks(page, language):
 def commands(page, language):
     lines = "".join(block.content for block in blocks(page, language))
     return [shlex.split(words) for words in re.findall(r"(?:^|/)slippery (.*)", lines, re.MULTILINE)]
+
+
+def with_world(text):
+    """The manual shows a protocol's first table, and leaves the rest to be copied from a shipped file."""
+    world = msgspec.convert(tomllib.loads(text)["world"], World)
+    return msgspec.structs.replace(load_protocol("slippery-ant-small"), world=world)
 
 
 def save_titled_blocks(page):
@@ -55,7 +64,9 @@ def test_commands_parse_and_toml_files_load(page, project):
         assert not main.commands[name].make_context(name, words).args
     for block in blocks(page, "toml"):
         Path("example.toml").write_text(block.content, encoding="utf-8")
-        if "[space]" in block.content:
+        if "[world]" in block.content:
+            check_world(with_world(block.content))
+        elif "[space]" in block.content:
             assert read_toml(Path("example.toml"), SweepFile).candidates()
         else:
             assert resolve("example.toml", load_protocol("smoke"), {}, Path()).rules
