@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -47,8 +48,13 @@ def repository():
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, request):
     """A user's folder, with a protocol of 16,384 steps in tiny.toml."""
+    if not request.node.get_closest_marker("slow"):
+        importlib.import_module("jax")  # so that the setting reaches only the processes that the test starts
+        monkeypatch.setenv(
+            "JAX_DISABLE_MOST_OPTIMIZATIONS", "1"
+        )  # short runs are mostly compilation, which this halves
     (tmp_path / "tiny.toml").write_text(TINY)
     monkeypatch.chdir(tmp_path)
     return tmp_path

@@ -37,7 +37,8 @@ def test_dynamics(env_id, reward, spread):
     assert steps[-1][0].std() == pytest.approx(spread, rel=1e-3)
 
 
-def test_learner(project):
+def test_learner(project, monkeypatch):
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
     (path,) = runner.run("tiny.toml", "ccbp", [0], settings=SETTINGS)
     found, expected = read_record(path).rows, read_record(STORED / "seed-00.jsonl").rows
     assert [row.reward_sum for row in found[:8]] == pytest.approx([row.reward_sum for row in expected[:8]], abs=0.3)
