@@ -15,6 +15,7 @@ from slippery_envs.baselines.rule import Edit, Rule, defines
 from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.protocol import Protocol, World, load_protocol
 from slippery_envs.protocols.record import Record, read_record
+from slippery_envs.protocols.sac_settings import SACSettings
 from slippery_envs.runner.checkpoints import load_checkpoint
 from slippery_envs.runner.entries import Runnable, resolve
 from slippery_envs.runner.jobs import Job, Logging
@@ -22,6 +23,7 @@ from slippery_envs.runner.work import Work
 
 WORLD = World("SlipperyAnt-v0", copies=16, tasks=2, steps_per_task=4096, bins_per_task=30)
 SHORT_FIELDS = {"period": 8, "maturity": 8}  # optimiser steps, of the 512 that the trial takes
+SMALL_SAC = {"policy_layers": (32, 32), "critic_layers": (32,), "batch_size": 32, "warmup_steps": 0}
 SEED = 100
 
 
@@ -49,8 +51,8 @@ def _findings(source: str, settings: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding(question, True)
         question, acted = "runs", set[int]()
         rules = tuple(_watched(_shortened(rule), index, acted) for index, rule in enumerate(runnable.rules))
-        runnable = dataclasses.replace(runnable, rules=rules)
-        record, learned = _trial(runnable, protocol)
+        runnable = dataclasses.replace(_small_if_sac(runnable), rules=rules)
+        record, learned, harness = _trial(runnable, protocol)
     except SlipperyError as error:
         is_tracing = "Tracer" in str(error) or "Concretization" in str(error)
         hint = " The code is compiled: choose with `where` in place of `if`, and use `layer.xp` or jax.numpy for NumPy."
@@ -72,7 +74,7 @@ def _findings(source: str, settings: Mapping[str, Any]) -> Iterator[Finding]:
     )
     yield Finding(
         "repeats from its seed",
-        _trial(runnable, protocol)[0].rows == record.rows,
+        _trial(runnable, protocol, harness)[0].rows == record.rows,
         "Two runs of one seed differ. Draw random numbers only from the key or the seed that you are given; "
         "a rule asks for new weights through Edit(fresh=...).",
     )
@@ -87,18 +89,42 @@ def _findings(source: str, settings: Mapping[str, Any]) -> Iterator[Finding]:
     )
 
 
-def _trial(runnable: Runnable, protocol: Protocol) -> tuple[Record, bool]:
-    """A run's record, and whether the agent's state changed in it, as far as the harness can see."""
+def _trial(runnable: Runnable, protocol: Protocol, earlier: Any = None) -> tuple[Record, bool, Any]:
+    """A run's record, whether the agent's state changed in it as far as can be seen, and a JAX agent's harness."""
     with tempfile.TemporaryDirectory() as out:
         entry = runnable.entry
         job = Job(protocol, "", {}, "", entry.name, entry.hash(), out, (SEED,), 3600, Logging(), runnable.has_own_loop)
         with Work(job, runnable) as work:
+            # Traced again, since a random number can become a constant of the program. Only compiling is spared.
+            if earlier is not None and _program(earlier) == _program(work.harness):
+                work.harness = earlier
             work.run([SEED])
         record, last = read_record(job.path(SEED)), load_checkpoint(job.path(SEED))
-    if runnable.agent_class is None or runnable.has_own_loop or last is None:
-        return record, True
-    first = work.harness.first_arrays(SEED)
-    return record, any(not np.array_equal(first[name], last.arrays[name]) for name in first if name.startswith("agent"))
+    harness = None if runnable.has_own_loop else work.harness
+    if runnable.agent_class is None or harness is None or last is None:
+        return record, True, harness
+    first = harness.first_arrays(SEED)
+    changed = (not np.array_equal(first[name], last.arrays[name]) for name in first if name.startswith("agent"))
+    return record, any(changed), harness
+
+
+def _program(harness: Any) -> list[str]:
+    seeds = np.zeros(1, np.uint32)
+    return [harness.start.lower(seeds).as_text(), harness.advance.lower(harness.start.eval_shape(seeds)).as_text()]
+
+
+def _small_if_sac(runnable: Runnable) -> Runnable:
+    """As many optimiser steps as PPO takes in the trial, and the agent's own waiting times shortened."""
+    if not isinstance(runnable.learner, SACSettings):
+        return runnable
+    learner = msgspec.structs.replace(runnable.learner, **SMALL_SAC, replay_ratio=1 / WORLD.copies)
+    short = {
+        name: min(value, SHORT_FIELDS[kind])
+        for name, value in (runnable.entry.agent.settings if runnable.entry.agent else {}).items()
+        if (kind := name.rpartition("_")[2]) in SHORT_FIELDS and isinstance(value, int)
+    }
+    file = msgspec.structs.replace(runnable.file, agent=runnable.file.agent and runnable.file.agent | short)
+    return dataclasses.replace(runnable, learner=learner, file=file)
 
 
 def _shortened(rule: Any) -> Rule:

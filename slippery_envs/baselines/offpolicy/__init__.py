@@ -1,0 +1,1 @@
+"""SAC in JAX, and the methods built on it."""
