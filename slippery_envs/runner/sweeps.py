@@ -49,13 +49,16 @@ class Range(Spec, frozen=True):
 class SweepFile(Spec, frozen=True):
     protocol: str
     entry: str
-    space: Annotated[dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)] | Range], msgspec.Meta(min_length=1)]
+    space: dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)] | Range] = {}
+    points: Annotated[list[dict[str, Any]], msgspec.Meta(max_length=MAX_SETTINGS)] = []  # in place of a space
     samples: Annotated[int, msgspec.Meta(ge=1, le=MAX_SETTINGS)] | None = None  # None tries the whole grid
     search_seed: Seed = 0
     name: str | None = None  # of the best entry
 
     def __post_init__(self) -> None:
-        if any(key == "name" or key.startswith(WORLD) for key in self.space):
+        if bool(self.space) == bool(self.points) or (self.points and self.samples):
+            raise ValueError("a sweep has either a `space`, with or without `samples`, or a list of `points`")
+        if any(key == "name" or key.startswith(WORLD) for key in itertools.chain(self.space, *self.points)):
             raise ValueError("a sweep changes neither the world nor the entry's name")
         if self.samples is None:
             if any(isinstance(values, Range) for values in self.space.values()):
@@ -65,6 +68,8 @@ class SweepFile(Spec, frozen=True):
 
     def candidates(self) -> list[dict[str, Any]]:
         """More samples add to those before, so a search can be widened without losing its runs."""
+        if self.points:
+            return self.points
         if self.samples is None:
             grid = itertools.product(*(values for values in self.space.values() if isinstance(values, list)))
             return [dict(zip(self.space, point, strict=True)) for point in grid]

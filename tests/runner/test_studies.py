@@ -12,7 +12,9 @@ from slippery_envs import SlipperyError, runner
 from slippery_envs.envs.schedule import TUNING_FRICTIONS, friction_schedule
 from slippery_envs.evaluation import seed_scores
 from slippery_envs.protocols.files import read_toml
+from slippery_envs.protocols.protocol import load_protocol
 from slippery_envs.protocols.record import read_record
+from slippery_envs.runner.entries import resolve
 from slippery_envs.runner.sweeps import SweepFile
 
 AGENT = """
@@ -83,10 +85,19 @@ def test_a_random_search_is_seeded_and_grows_by_adding():
     assert {one["kind"] for one in candidates(400)} == {"a", "b"}
 
 
-def test_the_shipped_sweeps_load(repository):
+def test_the_shipped_sweeps_have_one_budget(repository):
     files = list((repository / "evaluation").glob("*.toml"))
     assert files
-    assert all(read_toml(path, SweepFile).candidates() for path in files)
+    for file in (read_toml(path, SweepFile) for path in files):
+        protocol, candidates = load_protocol(file.protocol), file.candidates()
+        assert len({resolve(file.entry, protocol, settings, Path()).entry.hash() for settings in candidates}) == 4
+        assert len({settings["learning_rate"] for settings in candidates}) > 1 and len(protocol.tuning.seeds) == 2
+
+
+@pytest.mark.parametrize("fields", [{}, {"points": [{"a": 1}], "space": {"a": [1]}}, {"points": [{"world.tasks": 1}]}])
+def test_a_sweep_has_a_space_or_points_and_leaves_the_world(fields):
+    with pytest.raises(msgspec.ValidationError, match="a sweep"):
+        msgspec.convert({"protocol": "", "entry": ""} | fields, SweepFile)
 
 
 @pytest.mark.parametrize(
