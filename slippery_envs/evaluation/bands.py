@@ -28,7 +28,8 @@ def curve_bands(source: Source) -> pd.DataFrame:
 def diagnostic_bands(source: Source) -> pd.DataFrame:
     """Protocol, entry, measure, step, iqm, q25, q75, and the number of seeds that were still running.
 
-    A measure of single layers, such as `policy/1/dormant`, is averaged over its network into `policy/dormant`.
+    A measure of single layers, such as `policy/1/dormant`, is averaged over its network into `policy/dormant`,
+    unless the record has that measure of the whole network.
     """
     frames = []
     for (protocol, entry), runs in by_entry(load_runs(source)).items():
@@ -55,9 +56,12 @@ def _band(steps: np.ndarray, values: np.ndarray, **labels: str) -> pd.DataFrame:
 
 def _network_measures(run: Run) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     layers: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
-    for name, points in sorted(run.recording.diagnostics.items()) if run.recording else ():
+    recorded = run.recording.diagnostics if run.recording else {}
+    for name, points in sorted(recorded.items()):
         parts = name.split("/")
-        layers.setdefault(f"{parts[0]}/{parts[-1]}" if len(parts) > 2 else name, []).append(points)
+        measure = f"{parts[0]}/{parts[-1]}" if len(parts) > 2 else name
+        if measure == name or measure not in recorded:
+            layers.setdefault(measure, []).append(points)
     aligned = {measure: _aligned(series) for measure, series in layers.items()}
     return {measure: (steps, values.mean(axis=0)) for measure, (steps, values) in aligned.items()}
 

@@ -43,7 +43,7 @@ def known_protocols(given: Iterable[Protocol] = ()) -> dict[str, Protocol]:
 
 
 def identities(header: Header) -> tuple[Identity, Identity]:
-    """Of the protocol with its data, and of the entry. A stand-in for MNIST is marked, so that it cannot pass for it."""
+    """Of the protocol with its data, and of the entry. A stand-in for MNIST is marked, lest it pass for it."""
     name, code = _protocol_identity(header)
     mark = f"@data-{digest(header.data)[:8]}" if is_other_data(header.data) else ""
     is_published = header.data.keys() <= PUBLISHED_MD5.keys() and not mark

@@ -4,7 +4,7 @@ import numpy as np
 
 from slippery_envs.envs.catalogue import EPISODE_STEPS
 from slippery_envs.evaluation.runs import Recording
-from slippery_envs.evaluation.tasks import changes_and_revisits
+from slippery_envs.evaluation.tasks import changes_and_revisits, pays_by_the_step
 
 
 def dips(recording: Recording) -> dict[int, float]:
@@ -14,7 +14,7 @@ def dips(recording: Recording) -> dict[int, float]:
     reach beyond the run, or over a change of the world or another reset, whose effect would pass for its own.
     """
     world, resets = recording.header.protocol.world, sorted(set(recording.header.resets))
-    if not resets:
+    if not resets or pays_by_the_step(recording):
         return {}
     span, edges = world.copies * EPISODE_STEPS, np.array([0, *map(world.bin_end, range(world.bins))])
     events = np.array([*resets, *(edges[task * world.bins_per_task] for task in changes_and_revisits(world)[0])])

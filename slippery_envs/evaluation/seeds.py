@@ -9,10 +9,11 @@ from slippery_envs.evaluation.collapses import judge
 from slippery_envs.evaluation.loading import Source, load_runs
 from slippery_envs.evaluation.resets import dips
 from slippery_envs.evaluation.runs import Run, by_entry
-from slippery_envs.evaluation.tasks import TaskMeasures, fifth, task_measures
+from slippery_envs.evaluation.tasks import TaskMeasures, fifth, pays_by_the_step, task_measures
 from slippery_envs.protocols.protocol import CollapseRule
 
 DEPTHS = (0.5, 0.75, 1.0, 1.25, 1.5)
+FLAT_REWARD = "every step earns the same, so nothing is measured in reward per step"
 OTHER_RULE = "scored by a collapse rule other than the protocol's"
 
 
@@ -65,7 +66,8 @@ def _score(run: Run, collapse: CollapseRule | None) -> dict[str, Any]:
     paper_rule = terms.scoring.paper_collapse if terms else None
     final_points = len(run.returns) // terms.world.tasks * fifth(terms.world.tasks) if terms else 1
     best = int(np.nan_to_num(run.returns, nan=-np.inf).argmax())
-    caveats = (*run.caveats, verdict.doubt, OTHER_RULE if collapse and terms else "")
+    is_flat = bool(recording and pays_by_the_step(recording))
+    caveats = (*run.caveats, verdict.doubt, OTHER_RULE if collapse and terms else "", FLAT_REWARD * is_flat)
     measured = np.array(list(dips(recording).values()) if recording else [])
     return {
         "protocol": run.protocol,
@@ -79,7 +81,7 @@ def _score(run: Run, collapse: CollapseRule | None) -> dict[str, Any]:
         "collapsed": verdict.collapsed,
         "collapse_onset": verdict.onset,
         "paper_collapsed": judge(run, paper_rule).collapsed,
-        **(task_measures(recording) if recording else TaskMeasures())._asdict(),
+        **(task_measures(recording) if recording and not is_flat else TaskMeasures())._asdict(),
         "reset_dip": _mean(measured),
         "resets": len(set(recording.header.resets)) if recording else 0,
         "resets_measured": len(measured),

@@ -42,6 +42,12 @@ def task_frictions(world: World) -> list[float] | None:
     return [values_in(task, values)["friction"] for task in range(world.tasks)] if set(values) == {"friction"} else None
 
 
+def pays_by_the_step(recording: Recording) -> bool:
+    """Whether, as in CartPole, every step earns the same, so that only the episodes' lengths tell agents apart."""
+    rates = np.unique(recording.reward_sums / np.diff(recording.steps, prepend=0))
+    return own_environment(recording.header.protocol.world.id) is None and len(rates) == 1 and bool(rates[0])
+
+
 def task_measures(recording: Recording) -> TaskMeasures:
     world = recording.header.protocol.world
     changes, revisits = changes_and_revisits(world)

@@ -70,7 +70,7 @@ def _entry_faults(group: list[Recording], seeds_due: int) -> Iterator[str]:
         if twin.header.seed != seed and len(twin.steps) and same_results(twin, recording):
             yield f"seeds {twin.header.seed} and {seed} have the same rows, so one is a copy or the seed has no effect"
     if len(versions) > 1:
-        yield f"its seeds were run with different hashes or data: {'; '.join(map(seeds_named, versions.values()))}"
+        yield f"its seeds were run with different hashes: {'; '.join(map(seeds_named, versions.values()))}"
     if len({recording.header.entry.tuning for recording in group}) > 1:
         yield "its seeds declare different tuning budgets"
     yield from (f"seed {seed} is given twice: {listed(paths)}" for seed, paths in seeds.items() if len(paths) > 1)

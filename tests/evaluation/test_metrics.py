@@ -143,6 +143,11 @@ def test_quartiles_and_bands(tmp_path):
     assert last[["measure", "iqm", "seeds"]].tolist() == ["policy/dormant", pytest.approx(0.3), 5]
 
 
+def test_a_measure_of_the_whole_network_is_not_mixed_with_its_layers(tmp_path):
+    write_record(tmp_path, "a", 0, 5, diagnostics={"critic/1/norm": 3.0, "critic/2/norm": 4.0, "critic/norm": 5.0})
+    assert set(evaluation.diagnostic_bands(tmp_path)["iqm"]) == {5}
+
+
 def test_diagnostics_count_the_seeds_still_running(tmp_path):
     write_record(tmp_path, "a", 0, 5, diagnostics={"critic/norm": 1.0})
     write_record(tmp_path, "a", 1, 5, diagnostics={"critic/norm": 3.0}, bins=50)

@@ -28,11 +28,11 @@ OTHER = MNIST | {"t10k-labels-idx1-ubyte": "0" * 32}
 def test_accuracy_has_its_floor_and_collapses(tmp_path):
     write_record(tmp_path, "a", 0, [0.9, 0.44], DIGITS)
     write_record(tmp_path, "a", 1, [0.9, 0.46], DIGITS)
-    write_record(tmp_path, "a", 2, [0.1, 0.04], DIGITS)  # never above guessing
+    write_record(tmp_path, "a", 2, [0.09, 0.04], DIGITS)  # never above guessing
     write_record(tmp_path, "a", 3, 0.9, DIGITS, bins=100)
     seeds = evaluation.seed_scores(tmp_path)
     assert seeds["collapsed"].tolist() == [True, False, False, True]
-    assert seeds["average"].tolist() == pytest.approx([0.67, 0.68, 0.07, 0.36])
+    assert seeds["average"].tolist() == pytest.approx([0.67, 0.68, 0.065, 0.36])
 
 
 @pytest.mark.parametrize(("options", "name"), [({}, "online accuracy"), ({"test_split": "t10k"}, "test accuracy")])
@@ -55,6 +55,16 @@ def test_where_returns_are_costs_a_collapse_is_halfway_back_to_standing_still(tm
     assert "50% of the way from the running peak to -1,200" in slippery("score", tmp_path).stdout
 
 
+def test_a_world_that_pays_by_the_step_has_no_measures_per_step(tmp_path):
+    pole = replace(TINY, world=replace(TINY.world, id="CartPole-v1", options={"permute": "observations"}))
+    write_record(tmp_path, "a", 0, [500, 20], pole, rewards=1, resets=(1200,))
+    write_record(tmp_path, "earns nothing", 0, 0, pole)
+    entry, other = scored(tmp_path).values()
+    assert [entry[name]["iqm"] for name in ("average", "plasticity_loss", "reset_dip")] == [260, None, None]
+    assert any("every step earns the same" in note for note in entry["notes"])
+    assert other["task_score"]["iqm"] == 0
+
+
 def test_other_data_is_neither_pooled_nor_compared(tmp_path):
     write_record(tmp_path, "a", 0, 0.9, DIGITS, data=MNIST)
     other = write_record(tmp_path, "a", 1, 0.7, DIGITS, data=OTHER)
@@ -64,7 +74,7 @@ def test_other_data_is_neither_pooled_nor_compared(tmp_path):
     found = {name: (e["average"]["iqm"], list(e["improvement"])) for name, e in scored(tmp_path).items()}
     assert found == {"digits/a": (0.9, []), f"{mark}/a": (0.7, ["b"]), f"{mark}/b": (0.6, ["a"])}
     faults = "\n".join(check(tmp_path))
-    assert "a: its seeds were run with different hashes or data" in faults and "b: it was run on other data" in faults
+    assert "a: its seeds were run with different hashes" in faults and "b: it was run on other data" in faults
 
 
 def test_references_are_those_of_the_same_data(tmp_path, monkeypatch):

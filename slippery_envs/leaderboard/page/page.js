@@ -53,7 +53,7 @@ function plotCurves(holder, data, toggles) {
       const value = shown.includes(entry) ? entry.iqm[cursor.idx] : null;
       toggles[index].querySelector("output").textContent = value == null ? "" : exact(value);
     });
-  const options = { series, bands, side: { label: data.quantity }, showSteps: !data.frictions, hooks: { setCursor: [readOut] } };
+  const options = { series, bands, side: { label: data.quantity, values: (_, splits) => splits.map(exact) }, showSteps: !data.frictions, hooks: { setCursor: [readOut] } };
   return plot(holder, Math.min(380, Math.max(240, holder.clientWidth / 2)), options, columns);
 }
 
