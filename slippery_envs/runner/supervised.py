@@ -33,6 +33,7 @@ class SupervisedHarness(Harness):
     """Chunks end with bins, so tests, diagnostics and restarts come at the very step at which they are due."""
 
     engine, action_size = "scan", CLASSES
+    agent: Any  # its `update` takes what it answered in the place of a trajectory
 
     def __init__(self, agent: JaxAgent, world: World, restart_at_boundaries: bool = False) -> None:
         super().__init__(agent, world, restart_at_boundaries)
