@@ -15,11 +15,13 @@ from slippery_envs.cli.run import launch_arguments, launch_options, out_option, 
 def sweep(file: Path, **launch: Any) -> None:
     """Search an entry's settings, on the tuning seeds and schedule."""
     from slippery_envs import runner
+    from slippery_envs.leaderboard.text import decimals_for, number
 
     result = runner.sweep(file, **launch_arguments(**launch))
     table = result.table.drop(columns="settings")
     table.index += 1
-    click.echo(f"\n{table.to_string(float_format='{:,.1f}'.format)}")
+    decimals = decimals_for(table["average"])
+    click.echo(f"\n{table.to_string(float_format=lambda value: number(value, decimals))}")
     click.echo("Returns are the IQM across the tuning seeds. They choose settings, and are no result.")
     click.echo(f"\nThe best entry is in {shlex.quote(str(result.best))}")
 

@@ -1,7 +1,8 @@
 """What an agent must offer to run under a protocol.
 
 The harness calls the agent's class with the entry's settings as keyword arguments. A parameter named `learner` gets
-the protocol's learner settings with the entry's changes, and one named `rules` gets the entry's rules.
+the protocol's learner settings with the entry's changes, one named `rules` gets the entry's rules, and one named
+`world` the protocol's world.
 """
 
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from slippery_envs.protocols.record import Row, read_record
 from slippery_envs.runner.jobs import Job
-from slippery_envs.runner.recorder import partial_path
+from slippery_envs.runner.recorder import partial_path, rounded
 
 TAIL_BYTES = 2**15
 
@@ -65,7 +65,7 @@ class Display(contextlib.AbstractContextManager):
 
     def _show(self, path: Path, label: str, budget: int, rows: Sequence[Row]) -> None:
         step, episodes = rows[-1].step, sum(row.episodes for row in rows)
-        note = f"return {sum(row.return_sum for row in rows) / episodes:,.0f}" if episodes else ""
+        note = f"return {rounded(sum(row.return_sum for row in rows) / episodes, 3):,.10g}" if episodes else ""
         if path not in self._tasks:
             self._tasks[path] = self._bars.add_task(label, total=budget, completed=step, note=note)
         self._bars.update(self._tasks[path], completed=step, note=note)

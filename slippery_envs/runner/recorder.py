@@ -126,9 +126,9 @@ class Recorder:
     def _close_bin(self, diagnose: Diagnose) -> None:
         progress = self._progress
         ends_task = (len(progress.rows) + 1) % self.world.bins_per_task == 0
-        found = {name: _rounded(float(value), 4) for name, value in (diagnose() if ends_task else {}).items()}
+        found = {name: rounded(float(value), 4) for name, value in (diagnose() if ends_task else {}).items()}
         diagnostics = {name: value if math.isfinite(value) else None for name, value in found.items()}
-        sums = _rounded(progress.return_sum, 8), _rounded(progress.reward_sum, 8)
+        sums = rounded(progress.return_sum, 8), rounded(progress.reward_sum, 8)
         row = Row(progress.clock, progress.episodes, *sums, diagnostics or None)
         progress.rows.append(row)
         progress.episodes, progress.return_sum, progress.reward_sum = 0, 0.0, 0.0
@@ -138,5 +138,5 @@ class Recorder:
             listener(row)
 
 
-def _rounded(value: float, digits: int) -> float:
+def rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")

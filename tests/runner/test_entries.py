@@ -30,7 +30,10 @@ def entry(source, protocol="smoke", **settings):
 @pytest.mark.parametrize("name", shipped("baselines"))
 def test_every_reference_entry_resolves_under_every_protocol(name):
     for protocol in shipped("protocols"):
-        assert entry(name, protocol).division == ("open" if name == "fresh" else "rules")
+        found = entry(name, protocol)
+        is_off_policy = 'kind = "sac"' in shipped("baselines")[name].read_text()
+        is_plain_sac = name == "sac" and "kind" not in found.learner
+        assert found.division == ("open" if name == "fresh" or (is_off_policy and not is_plain_sac) else "rules")
 
 
 def test_a_protocols_own_settings_apply():
