@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import parse_env_id
 from gymnasium.vector import AutoresetMode
 
 from slippery_envs.envs.catalogue import own_environment
@@ -38,6 +39,10 @@ def make_vector(world: World, copies: int | None = None) -> Any:
         raise SlipperyError(f"A Gymnasium environment runs in at most {MAX_FOREIGN_COPIES:,} copies")
     _import_module_of(world)
     with users_code(f"make {world.id}"):
+        name = world.id.rpartition(":")[2]
+        # Gymnasium would take its latest version, so that one protocol could mean two worlds.
+        if name not in gymnasium.registry and parse_env_id(name)[2] is None:
+            raise SlipperyError(f"There is no environment {name!r}. Give the whole id, with its version.")
         return ForeignVectorEnv(world.id, copies, **world.arguments)
 
 
