@@ -64,4 +64,4 @@ def _needing_opengl() -> Iterator[None]:
         ) from None
 
 
-gymnasium.register("DMCPixels-v0", make_pixels)
+gymnasium.register("DMCPixels-v0", f"{__name__}:make_pixels")

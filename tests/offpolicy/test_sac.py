@@ -197,3 +197,15 @@ def test_the_encoder_has_drq_v2s_shape_in_every_layout():
     params = jax.eval_shape(sac.init, KEY).params
     assert [layer["weights"].shape for layer in params["encoder"]] == [(3, 3, 9, 32)] + [(3, 3, 32, 32)] * 3
     assert {params[name][0]["weights"].shape for name in sac.networks} == {(32 * 35 * 35, 50)}
+
+
+def test_the_encoder_on_a_cpu_equals_xlas_convolutions(monkeypatch):
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(2, 18, 21, 3), dtype=np.uint8)
+    shapes = jax.eval_shape(lambda: pixels.init_encoder(KEY, images.shape[1:]))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape).astype(np.float32), shapes)
+    on_cpu = jax.jit(pixels.encode)(params, images)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    elsewhere = jax.jit(lambda: pixels.encode(params, images))()
+    assert on_cpu.shape == (2, 2 * 4 * 32) and np.any(np.asarray(on_cpu))
+    np.testing.assert_allclose(on_cpu, elsewhere, atol=1e-5)

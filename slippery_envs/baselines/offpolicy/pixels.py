@@ -1,5 +1,7 @@
 """Learning from images: DrQ-v2's convolutional encoder and its random shifts."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 
@@ -47,8 +49,25 @@ def init_encoder(key: jax.Array, shape: tuple[int, ...]) -> Params:
 
 
 def encode(params: Params, images: jax.Array) -> jax.Array:
-    x, layout = images / 255.0 - 0.5, ("NHWC", "HWIO", "NHWC")
+    x, convolve = images / 255.0 - 0.5, _by_patches if jax.default_backend() == "cpu" else _by_convolution
     for layer, stride in zip(params, STRIDES, strict=True):
-        x = jax.lax.conv_general_dilated(x, layer["weights"], (stride, stride), "VALID", dimension_numbers=layout)
-        x = relu(x + layer["bias"])
+        x = relu(convolve(x, layer["weights"], stride) + layer["bias"])
     return x.reshape(len(x), -1)
+
+
+def _by_convolution(x: jax.Array, weights: jax.Array, stride: int) -> jax.Array:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, weights, (stride, stride), "VALID", dimension_numbers=layout)
+
+
+def _by_patches(x: jax.Array, weights: jax.Array, stride: int) -> jax.Array:
+    """The same as one matrix product. Inside a loop, XLA's CPU code for a convolution's gradient is far slower."""
+    size, height, width, channels = x.shape
+    views = [
+        jax.lax.slice(
+            x, (0, i, j, 0), (size, i + height - KERNEL + 1, j + width - KERNEL + 1, channels), (1, stride, stride, 1)
+        )
+        for i, j in itertools.product(range(KERNEL), repeat=2)
+    ]
+    patches = jnp.concatenate(views, axis=-1)
+    return (patches.reshape(-1, patches.shape[-1]) @ weights.reshape(-1, CHANNELS)).reshape(*patches.shape[:3], -1)

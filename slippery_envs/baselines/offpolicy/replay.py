@@ -121,7 +121,7 @@ class Replay:
         def place(drawn: jax.Array) -> tuple[jax.Array, jax.Array]:
             return drawn % self.copies, drawn // self.copies
 
-        def redraw(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        def redraw(carry: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
             drawn, missed, key = carry
             key, draw_key = jax.random.split(key)
             drawn = jnp.where(missed, jax.random.randint(draw_key, (size,), 0, slots.used * self.copies), drawn)

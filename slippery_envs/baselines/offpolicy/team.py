@@ -71,7 +71,8 @@ class Team:
             )
             return state._replace(agents=agents), losses
 
-        trained, losses = jax.lax.fori_loop(0, self.size, train_agent, (state, Losses(*jnp.zeros(2))))
+        turns = jnp.where(count > 0, self.size, 0)  # even an idle turn would copy its agent out and back
+        trained, losses = jax.lax.fori_loop(0, turns, train_agent, (state, Losses(*jnp.zeros(2))))
         trained = trained._replace(updates=state.updates + count)
         if self.reset_period is None:
             return trained, losses
