@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+from slippery_envs import SlipperyError
 from slippery_envs.baselines.offpolicy.agent import SACAgent
 from slippery_envs.baselines.offpolicy.methods import AltNetAgent, RDEAgent, ResetAgent
 from slippery_envs.baselines.offpolicy.sac import member
@@ -144,3 +145,8 @@ def test_rde_draws_uniformly_before_the_first_reset(vote):
 def test_rde_takes_the_best_proposal_when_deterministic_and_hides_no_divergence(vote):
     assert vote(1, resets=1, deterministic=True) == [0, 0, 1]
     assert vote(np.nan, resets=1) == [0, 0, 0]
+
+
+def test_a_buffer_with_no_slot_for_each_copy_is_refused():
+    with pytest.raises(SlipperyError, match="buffer_size must be at least 6"):
+        SACAgent(learner=SACSettings(buffer_size=1)).init(KEY, SEEN, 1)

@@ -96,6 +96,7 @@ class SACAgent:
         example = jax.ShapeDtypeStruct(observation.shape[1:], observation.dtype)
         self._team = self.team(example, action_size)
         self._replay = Replay(example, action_size, copies, size, settings.frames, settings.n_steps, settings.discount)
+        self._replay.require_room(self.rollout_steps)
         team, slots = self._team.init(key), self._replay.empty()
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._sample_to_diagnose, slots, key))
         memory = readings.blank_memory(self._team.sac, team.agent(0), blank)

@@ -60,6 +60,11 @@ class Replay:
     def ring(self) -> int:
         return self.size // self.copies
 
+    def require_room(self, steps: int) -> None:
+        least = (steps * (self.frames + 1) + self.frames) * self.copies
+        if self.size < least:
+            raise SlipperyError(f"buffer_size must be at least {least}, so that one rollout fits")
+
     def empty(self) -> Slots:
         def zeros(dtype: jax.typing.DTypeLike, *shape: int) -> jax.Array:
             return jnp.zeros((self.copies, self.ring, *shape), dtype)
@@ -69,9 +74,7 @@ class Replay:
         return Slots(frame, *steps, jnp.zeros(self.copies, int), jnp.ones(self.copies, bool), jnp.zeros((), int))
 
     def add(self, slots: Slots, steps: Trajectory) -> Slots:
-        least = (len(steps.reward) * (self.frames + 1) + self.frames) * self.copies
-        if self.size < least:
-            raise SlipperyError(f"buffer_size must be at least {least}, so that one rollout fits")
+        self.require_room(len(steps.reward))
         ended = steps.terminated | steps.truncated
         is_first = jnp.concatenate([slots.is_fresh[None], ended[:-1]])
         position = slots.head + jnp.cumsum(1 + self.frames * is_first, axis=0) - 1

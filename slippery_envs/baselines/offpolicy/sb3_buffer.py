@@ -41,6 +41,7 @@ class FrameBuffer(ReplayBuffer):
         self.handle_timeout_termination, self.optimize_memory_usage = True, False
         example = jax.ShapeDtypeStruct(observation_space.shape, jax.dtypes.canonicalize_dtype(observation_space.dtype))
         self._replay = Replay(example, self.action_dim, n_envs, buffer_size, frames, n_steps, gamma)
+        self._replay.require_room(1)
         self.reset()
 
     def reset(self) -> None:
