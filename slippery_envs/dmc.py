@@ -30,7 +30,7 @@ def make_pixels(
 ) -> gymnasium.Env[Any, Any]:
     """Observations are bytes, (frames, size, size, 3). `effects` are shadows, reflections and multisampling."""
     if not all(map(importlib.util.find_spec, ["dm_control", "shimmy"])):
-        raise SlipperyError("DeepMind Control needs the extra dmc: pip install 'slippery-envs[dmc]'")
+        raise SlipperyError("This needs DeepMind Control: install slippery-envs with its extra `dmc`.")
     chooses_itself = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"} & set(os.environ)
     with _needing_opengl(), mock.patch.dict(os.environ, {} if chooses_itself else {"MUJOCO_GL": "egl"}):
         from dm_control import suite

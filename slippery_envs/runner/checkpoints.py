@@ -1,7 +1,6 @@
 """The checkpoint beside a record: one NumPy archive of plain arrays, with the run's progress as JSON among them."""
 
 import dataclasses
-import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.record import FORMAT, Header
-from slippery_envs.runner.recorder import Progress, Recorder, write_whole
+from slippery_envs.runner.recorder import Progress, Recorder, whole_file
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -37,9 +36,9 @@ def as_array(content: bytes) -> np.ndarray:
 
 
 def save_checkpoint(recorder: Recorder, arrays: Arrays) -> None:
-    archive, run = io.BytesIO(), msgspec.json.encode(_Run(recorder.header, recorder.progress()))
-    np.savez(archive, allow_pickle=False, run=as_array(run), **arrays)
-    write_whole(checkpoint_path(recorder.path), archive.getvalue())
+    run = msgspec.json.encode(_Run(recorder.header, recorder.progress()))
+    with whole_file(checkpoint_path(recorder.path)) as file:
+        np.savez(file, allow_pickle=False, run=as_array(run), **arrays)
 
 
 def load_checkpoint(record: Path) -> Checkpoint | None:

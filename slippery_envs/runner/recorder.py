@@ -1,11 +1,12 @@
 """Turns the steps of one run into its record."""
 
+import contextlib
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,12 +20,13 @@ def partial_path(record: Path) -> Path:
     return record.with_name(f"{record.name}.partial")
 
 
-def write_whole(path: Path, content: bytes) -> None:
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """After a kill or a full disk, `path` is as it was or is complete."""
     through = path.with_name(f".{path.name}.tmp")
     try:
         with through.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         through.replace(path)
@@ -38,6 +40,11 @@ class Test(NamedTuple):
 
     images: int
     right: int
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)
 
 
 class Progress(msgspec.Struct):

@@ -44,8 +44,9 @@ def agent(entry, protocol):
 
 
 @pytest.mark.parametrize("entry", ["sac-reset", "altnet", "rde"])
-def test_on_the_ant_at_least_four_resets_fire_clear_of_the_changes(entry):
-    built = agent(entry, "slippery-ant-offpolicy")
+@pytest.mark.parametrize("robot", ["ant", "cheetah"])
+def test_at_least_four_resets_fire_clear_of_the_changes(entry, robot):
+    built = agent(entry, f"slippery-{robot}-offpolicy")
     task, episode = built.world.steps_per_task, 1000 * built.world.copies
     assert len(built.reset_steps) >= 4
     assert all(episode <= step % task <= task - episode for step in built.reset_steps)

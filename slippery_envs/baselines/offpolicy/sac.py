@@ -20,9 +20,7 @@ from slippery_envs.baselines.rule import Rule
 from slippery_envs.protocols.sac_settings import SACSettings
 
 Fusion = Literal["attention", "minimum"]
-Parts = dict[
-    str, Any
-]  # by name: "policy", "temperature", "critic", "critic2" and so on, and perhaps "encoder" and "query"
+Parts = dict[str, Any]  # "policy", "temperature", "critic", "critic2" and so on, and perhaps "encoder" and "query"
 Traces = dict[str, Trace]
 
 
