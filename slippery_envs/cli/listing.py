@@ -24,5 +24,6 @@ def _descriptions(folder: str) -> dict[str, str]:
 
 def _section(title: str, descriptions: Mapping[str, str]) -> None:
     click.echo(title)
+    width = max(map(len, descriptions))
     for name, description in descriptions.items():
-        click.echo(f"  {name:<24}{description}")
+        click.echo(f"  {name:<{width}}  {description}")

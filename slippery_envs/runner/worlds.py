@@ -1,5 +1,6 @@
 """A protocol's world as a vector environment."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,8 @@ def check_world(protocol: Protocol) -> None:
             raise SlipperyError("steps_per_task belongs in [world], not in its options")
         make_vector(protocol.world, 1).close()
     except (SlipperyError, TypeError) as error:
-        raise SlipperyError(f"The world of {protocol.name}: {error}") from None
+        cause = re.sub(r"\S+ got an unexpected keyword argument", "it takes no argument", str(error))
+        raise SlipperyError(f"The world of {protocol.name}: {cause}") from None
 
 
 def copy_seeds(seed: int, copies: int) -> list[int]:
