@@ -19,7 +19,12 @@ from slippery_envs.runner.sweeps import SweepFile
 from slippery_envs.runner.worlds import check_world
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "protocols/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "protocols/README.md",
+    ROOT / "evaluation/README.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
