@@ -1,4 +1,4 @@
-"""The permuted robots against the slippery ones on the same floor, with a boundary every 50 steps."""
+"""The permuted robots against the slippery ones on the same floor, with tasks of the default length."""
 
 from collections.abc import Callable, Iterator
 
@@ -31,7 +31,6 @@ INTERFACES = {
 def measure() -> Iterator[Comparison]:
     for robot in ("Ant", "Humanoid"):
         for interface, (copies, steps, job) in INTERFACES.items():
-            arguments = {"frictions": [0.2], "steps_per_task": STEPS * copies}
-            jobs = [job(f"{kind}{robot}-v0", **arguments) for kind in ("Permuted", "Slippery")]
+            jobs = [job(f"{kind}{robot}-v0", frictions=[0.2]) for kind in ("Permuted", "Slippery")]
             rates = [copies * steps / time for time in seconds_per_call(*jobs)]
             yield Comparison(f"{interface}, Permuted{robot}", f"Slippery{robot}", *rates, "steps/s", 0.9)

@@ -6,8 +6,11 @@ import jax
 import numpy as np
 
 import slippery_envs
-from benchmarks.timing import Comparison, seconds_per_call
+from benchmarks.timing import Comparison, seconds_per_call, worker_processes
 from slippery_envs.brax import Episodes
+from slippery_envs.physics.cpu import cores
+
+COPIES, STEPS = 256, {"batched": 100, "mjx": 4}
 
 
 def scanned_steps(env_id: str, copies: int, steps: int, backend: str, **arguments: object) -> Callable[[], None]:
@@ -26,13 +29,17 @@ def scanned_steps(env_id: str, copies: int, steps: int, backend: str, **argument
     return job
 
 
+def rates(robot: str) -> list[float]:
+    jobs = [scanned_steps(f"Slippery{robot}-v0", COPIES, count, backend) for backend, count in STEPS.items()]
+    for _ in range(10):  # until the copies are spread over their episodes
+        for job in jobs:
+            job()
+    return [COPIES * count / time for count, time in zip(STEPS.values(), seconds_per_call(*jobs), strict=True)]
+
+
 def measure() -> Iterator[Comparison]:
-    copies, steps = 256, {"batched": 100, "mjx": 2}
-    for robot in ("Ant", "Humanoid"):
-        jobs = [scanned_steps(f"Slippery{robot}-v0", copies, count, backend) for backend, count in steps.items()]
-        for _ in range(10):  # until the copies are spread over their episodes
-            for job in jobs:
-                job()
-        rates = [copies * count / time for count, time in zip(steps.values(), seconds_per_call(*jobs), strict=True)]
-        work = f"`make_brax` under `scan`, {robot}, {copies:,} copies"
-        yield Comparison(work, "MJX", *rates, "steps/s", 50)
+    # Spare threads, or MJX's batched factorisations can take all of XLA's and wait for each other for ever.
+    with worker_processes(1, {"PJRT_NPROC": str(cores() + 4)}) as pool:
+        for robot in ("Ant", "Humanoid"):
+            work = f"`make_brax` under `scan`, {robot}, {COPIES:,} copies"
+            yield Comparison(work, "MJX", *pool.submit(rates, robot).result(), "steps/s", 50)

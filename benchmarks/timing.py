@@ -44,11 +44,11 @@ def target(with_avx512: float, without: float) -> float:
 
 
 @contextlib.contextmanager
-def worker_processes(count: int) -> Iterator[concurrent.futures.Executor]:
-    """Processes like those of a run, with one thread each."""
+def worker_processes(count: int, environment: dict[str, str] | None = None) -> Iterator[concurrent.futures.Executor]:
+    """Processes with these variables, or else like those of a run, with one thread each."""
     spawn = multiprocessing.get_context("spawn")
     with (
-        mock.patch.dict(os.environ, worker_environment()),
+        mock.patch.dict(os.environ, environment or worker_environment()),
         concurrent.futures.ProcessPoolExecutor(count, spawn) as pool,
     ):
         yield pool
