@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FlattenObservation
 
 from slippery_envs.envs.changes import PHYSICS_ARGUMENTS, physics_arguments
-from slippery_envs.envs.hosted import checked_action
+from slippery_envs.envs.hosted import checked_action, reset_mask
 from slippery_envs.envs.wrappers.clocks import Clocked
 from slippery_envs.envs.wrappers.permuted import Permuted
 from slippery_envs.envs.wrappers.physics import ScheduledPhysics
@@ -82,7 +82,7 @@ class ForeignVectorEnv(VectorEnv):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
         """The first reset takes a seed for each copy."""
         seeds: Sequence[int | None] = [None] * self.num_envs if seed is None else seed
-        for index in np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs))).tolist():
+        for index in np.flatnonzero(reset_mask(options, self.num_envs)).tolist():
             if (own := seeds[index]) is None:
                 self._copies[index].begin_next(self.clock)
             else:

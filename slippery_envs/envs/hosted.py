@@ -32,6 +32,14 @@ def checked_action(action: Any, shape: tuple[int, ...]) -> np.ndarray:
     return action
 
 
+def reset_mask(options: dict[str, Any] | None, copies: int) -> np.ndarray:
+    """The copies that a vector environment's `reset` is to restart."""
+    mask = (options or {}).get("reset_mask", np.ones(copies, bool))
+    if np.shape(mask) != (copies,):
+        raise SlipperyError(f"reset_mask must have the shape {(copies,)}, not {np.shape(mask)}")
+    return mask
+
+
 class Starts:
     """Draws first states. Each copy has its own generator, so its episodes depend on its seed alone."""
 

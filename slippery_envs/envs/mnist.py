@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from slippery_envs.envs.hosted import checked_action
+from slippery_envs.envs.hosted import checked_action, reset_mask
 from slippery_envs.envs.mnist_files import CLASSES, PIXELS, SIDE
 from slippery_envs.envs.mnist_lessons import Examples, Lessons, as_observation, new_deck
 from slippery_envs.envs.schedule import MAX_COPIES, whole_number
@@ -84,9 +84,7 @@ class PermutedMNISTVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        if np.shape(mask) != (self.num_envs,):
-            raise SlipperyError(f"reset_mask must have the shape {(self.num_envs,)}, not {np.shape(mask)}")
+        mask = reset_mask(options, self.num_envs)
         seeds = [int(each) for each in np.atleast_1d(np.array(seed, object)) if each is not None]
         if seeds or self._deck is None:
             self._deck, self._dealt = new_deck(seeds or self.np_random), 0

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from slippery_envs.envs.camera import Camera
 from slippery_envs.envs.catalogue import EPISODE_STEPS
 from slippery_envs.envs.changes import robot_changes
-from slippery_envs.envs.hosted import Starts, checked_action, spaces
+from slippery_envs.envs.hosted import Starts, checked_action, reset_mask, spaces
 from slippery_envs.envs.robots import load_robot
 from slippery_envs.envs.schedule import MAX_COPIES, whole_number
 from slippery_envs.errors import SlipperyError
@@ -69,9 +69,7 @@ class SlipperyVectorEnv(VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         seeds = self._seeds(seed)
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        if np.shape(mask) != (self.num_envs,):
-            raise SlipperyError(f"reset_mask must have the shape {(self.num_envs,)}, not {np.shape(mask)}")
+        mask = reset_mask(options, self.num_envs)
         if not self.generators:
             self.generators, mask = [seeding.np_random(seed)[0] for seed in seeds], np.ones(self.num_envs, bool)
         else:

@@ -118,6 +118,12 @@ class Harness(abc.ABC):
         # Python numbers become arrays of a fixed type, as they are when they come back from a checkpoint.
         return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 
+    def _checked_act(self, agent: Any, observation: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
+        action, extras = self.agent.act(agent, observation, key)
+        if action.shape != (expected := (self.world.copies, self.action_size)):
+            raise SlipperyError(f"The agent's `act` must give actions of the shape {expected}, not {action.shape}")
+        return action, extras
+
     def _advance(self, state: RunState) -> tuple[RunState, Outcome]:
         state, outcome = jax.lax.scan(self._roll_out_and_update, state, length=self._updates)
         return state, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), outcome)

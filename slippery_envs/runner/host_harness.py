@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from slippery_envs.envs.hosted import checked_action
-from slippery_envs.errors import NonFiniteAction, SlipperyError
+from slippery_envs.errors import NonFiniteAction
 from slippery_envs.protocols.agent import JaxAgent, Trajectory
 from slippery_envs.protocols.protocol import World
 from slippery_envs.runner.checkpoints import Arrays, save_checkpoint
@@ -112,10 +112,7 @@ class HostHarness(Harness):
 
     def _act(self, state: RunState, observation: jax.Array, index: int) -> tuple[jax.Array, Any]:
         key = jax.random.fold_in(jax.random.split(state.key, 3)[1], index)
-        action, extras = self.agent.act(state.agent, observation, key)
-        if action.shape != (expected := (self.world.copies, self.action_size)):
-            raise SlipperyError(f"The agent's `act` must give actions of the shape {expected}, not {action.shape}")
-        return action, extras
+        return self._checked_act(state.agent, observation, key)
 
     def _update(self, state: RunState, steps: Trajectory, observation: jax.Array) -> RunState:
         key, _, update_key = jax.random.split(state.key, 3)

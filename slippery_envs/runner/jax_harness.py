@@ -7,7 +7,6 @@ import jax.numpy as jnp
 
 import slippery_envs
 from slippery_envs.brax import Episodes
-from slippery_envs.errors import SlipperyError
 from slippery_envs.protocols.agent import JaxAgent, Trajectory
 from slippery_envs.protocols.protocol import World
 from slippery_envs.runner.harness import Harness, Outcome, RunState
@@ -26,9 +25,7 @@ class JaxHarness(Harness):
 
     def _roll_out_and_update(self, state: RunState, _: None) -> tuple[RunState, Outcome]:
         def step(env: Any, key: jax.Array) -> tuple[Any, Trajectory]:
-            action, extras = self.agent.act(state.agent, env.obs, key)
-            if action.shape != (expected := (self.world.copies, self.env.action_size)):
-                raise SlipperyError(f"The agent's `act` must give actions of the shape {expected}, not {action.shape}")
+            action, extras = self._checked_act(state.agent, env.obs, key)
             after = jax.vmap(self.env.step)(env, action)
             ends = after.info["terminated"], after.info["truncated"]
             return after, Trajectory(env.obs, action, after.reward, after.info["final_obs"], *ends, extras)
