@@ -15,6 +15,7 @@ from slippery_envs.protocols.protocol import CollapseRule, Protocol
 
 RETURN = "return"
 BASELINES = ("adam-tuned", "adam")  # improvement is reported over the first of these that ran
+HEADLINES = ("slippery-ant-small", "permuted-ant-small")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,9 +82,9 @@ class Board:
 
 
 def boards(runs: Iterable[Run], collapse: CollapseRule | None = None) -> list[Board]:
-    """One for each protocol, the one with most entries first."""
+    """One for each protocol: the headline ones, then the others with the fullest first."""
     tables: dict[str, list[Run]] = {}
     for run in runs:
         tables.setdefault(run.protocol, []).append(run)
-    ordered = sorted(tables, key=lambda name: (-len({run.entry for run in tables[name]}), name))
-    return [Board(tables[name], collapse) for name in ordered]
+    others = sorted(tables.keys() - HEADLINES, key=lambda name: (-len({run.entry for run in tables[name]}), name))
+    return [Board(tables[name], collapse) for name in [*HEADLINES, *others] if name in tables]

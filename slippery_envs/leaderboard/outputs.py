@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from slippery_envs.leaderboard import formats, tables
-from slippery_envs.leaderboard.board import Board
+from slippery_envs.leaderboard.board import HEADLINES, Board
 from slippery_envs.leaderboard.figures.plates import Plate, board_plates, profile_plate
 from slippery_envs.leaderboard.figures.style import entry_styles
 from slippery_envs.leaderboard.page import render_page
@@ -37,7 +37,7 @@ def outputs(boards: Sequence[Board], out: Path) -> Outputs:
         overview.append(_figure(profiles))
     texts["table.md"] = "\n".join(overview)
     texts["index.html"] = render_page(boards, styles, plates, out, PAPERS)
-    headline = [tables.main_table(board) for board in boards]
+    headline = [tables.main_table(board) for board in boards[: len(HEADLINES)]]
     return Outputs(
         texts,
         plates,

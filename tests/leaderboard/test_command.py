@@ -1,6 +1,7 @@
 """`slippery leaderboard`: what it writes, what it leaves alone, and what `--check` finds."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from slippery_envs.leaderboard import text
 from slippery_envs.leaderboard.figures.plates import Plate
 from slippery_envs.protocols import files
 from slippery_envs.protocols.entry import Entry, TuningBudget
+from slippery_envs.protocols.protocol import load_protocol
 from tests.evaluation.invented import SMOKE, refusal, replace, slippery, write_entry, write_record
 
 FIVE = [1100, 1110, 1120, 1130, 1500]
@@ -49,6 +51,16 @@ def test_the_readme_and_every_table_get_the_same_number():
         assert "draft" in page
     assert pd.read_csv(TABLES / "table.csv")["average"].tolist() == [1120]
     assert json.loads((TABLES / "table.json").read_text())["entries"]["adam"]["average"]["iqm"] == 1120
+
+
+def test_the_headline_protocols_come_first_however_few_their_entries_and_the_readme_has_them_alone():
+    write_entry(RUNS, "ccbp", FIVE, SMOKE)
+    for name in ("permuted-ant-small", "slippery-ant-small"):
+        write_entry(RUNS, "adam", FIVE[:1], load_protocol(name))
+    generate()
+    titles = re.compile(r"^(?:## |\*\*)([\w-]+), version", re.MULTILINE)
+    assert titles.findall(Path("README.md").read_text()) == ["slippery-ant-small", "permuted-ant-small"]
+    assert titles.findall(Path("leaderboard/table.md").read_text())[1:] == ["permuted-ant-small", "smoke"]
 
 
 def test_a_table_says_which_entries_were_tuned_and_where():
