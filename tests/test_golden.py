@@ -14,6 +14,7 @@ import pytest
 
 from slippery_envs import runner
 from slippery_envs.protocols.agent import Trajectory
+from slippery_envs.protocols.classifier_settings import Answered
 from slippery_envs.protocols.files import shipped
 from slippery_envs.protocols.protocol import BEHAVIOUR, load_protocol
 from slippery_envs.protocols.record import encode, read_record
@@ -34,6 +35,7 @@ def test_a_frozen_protocol_changes_only_with_its_version():
         ("slippery-ant-small", 1): "868aadad4ab02358",
         ("permuted-ant-small", 1): "d0d74165b301441f",
         ("steady-ant-small", 1): "652de64eab5fcde0",
+        ("permuted-mnist-small", 1): "e62ac007789ecc94",
     }
 
 
@@ -69,6 +71,20 @@ def test_learner(project):
     names = ("policy/parameter_norm", "critic/parameter_norm", "policy/1/mass_reset")
     found = [rewards[0], rewards[-1], *(measures[name] for name in names)]
     assert list(map(float, found)) == pytest.approx([-0.796171, 0.037284, 3.949575, 4.174813, 0.106221], rel=1e-4)
+
+
+def test_classifier():
+    protocol = load_protocol("permuted-mnist-small")
+    agent = resolve("ccbp", protocol, SETTINGS | {"activation": "swish"}, Path()).build(protocol.world)
+    images = jax.device_put(np.sin(np.arange(40 * 8 * 12) ** 1.1).reshape(40, 1, 8, 12))
+
+    def iteration(state, batch):
+        return agent.update(state, Answered(batch, None, None, batch[..., :10].argmax(-1), None), None), None
+
+    state, _ = jax.lax.scan(iteration, agent.init(jax.random.key(0), images[0, 0], 10), images)
+    _, measures = jax.jit(agent.diagnose)(state)
+    found = [measures[f"classifier/{name}"] for name in ("parameter_norm", "gradient_norm", "1/mass_reset")]
+    assert list(map(float, found)) == pytest.approx([15.351413, 0.611672, 0.054006], rel=1e-4)
 
 
 def test_a_whole_run(project, monkeypatch):
