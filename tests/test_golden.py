@@ -35,6 +35,7 @@ def test_a_frozen_protocol_changes_only_with_its_version():
         ("slippery-ant-small", 1): "868aadad4ab02358",
         ("permuted-ant-small", 1): "d0d74165b301441f",
         ("steady-ant-small", 1): "652de64eab5fcde0",
+        ("slippery-humanoid-small", 1): "41bf5592fcaa7927",
         ("permuted-mnist-small", 1): "e62ac007789ecc94",
     }
 
@@ -49,6 +50,18 @@ def test_dynamics(env_id, reward, spread):
     steps = [env.step(0.5 * np.sin(phases + time / 3)) for time in range(16)]
     assert sum(step[1].sum() for step in steps) == pytest.approx(reward, rel=1e-3)
     assert steps[-1][0].std() == pytest.approx(spread, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["slippery-ant-small", "slippery-humanoid-small", "slippery-humanoid-full"])
+def test_standing_still_is_the_return_of_zero_actions(name):
+    protocol = load_protocol(name)
+    env = gymnasium.make(protocol.world.id)
+    env.reset(seed=0)
+    total, has_ended = 0.0, False
+    while not has_ended:
+        _, reward, terminated, truncated, _ = env.step(np.zeros(env.action_space.shape))
+        total, has_ended = total + reward, terminated or truncated
+    assert total == pytest.approx(protocol.scoring.standing_still, rel=0.1)
 
 
 def test_learner(project):
