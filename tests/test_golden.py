@@ -64,16 +64,15 @@ def test_standing_still_is_the_return_of_zero_actions(name):
     assert total == pytest.approx(protocol.scoring.standing_still, rel=0.1)
 
 
-def test_learner(project):
-    """On a smooth toy world, where rounding differences stay small through many updates."""
-    protocol = load_protocol("tiny.toml")
-    agent = resolve("ccbp", protocol, SETTINGS, Path()).build(protocol.world)
+def learn_a_toy_world(agent, names):
+    """The first and last reward, then the named diagnostics. The world is smooth, so rounding errors stay small."""
     observations = jax.device_put(np.sin(np.arange(33 * 8 * 5) ** 1.1).reshape(33, 8, 5))
     ends = np.arange(32 * 8).reshape(32, 8) % 37
 
     def iteration(state, key):
         act_key, update_key = jax.random.split(key)
-        action, extras = agent.act(state, observations[:-1], act_key)
+        acted = agent.act(state, observations[:-1].reshape(-1, 5), act_key)
+        action, extras = jax.tree.map(lambda rows: rows.reshape(32, 8, *rows.shape[1:]), acted)
         reward = 1 - ((action - observations[:-1, :, :2]) ** 2).sum(-1)
         trajectory = Trajectory(observations[:-1], action, reward, observations[1:], ends == 0, ends == 1, extras)
         return agent.update(state, trajectory, update_key), reward.mean()
@@ -81,9 +80,21 @@ def test_learner(project):
     state = agent.init(jax.random.key(0), observations[0], 2)
     state, rewards = jax.lax.scan(iteration, state, jax.random.split(jax.random.key(1), 20))
     _, measures = jax.jit(agent.diagnose)(state)
-    names = ("policy/parameter_norm", "critic/parameter_norm", "policy/1/mass_reset")
-    found = [rewards[0], rewards[-1], *(measures[name] for name in names)]
-    assert list(map(float, found)) == pytest.approx([-0.796171, 0.037284, 3.949575, 4.174813, 0.106221], rel=1e-4)
+    return list(map(float, [rewards[0], rewards[-1], *(measures[name] for name in names)]))
+
+
+def test_learner(project):
+    protocol = load_protocol("tiny.toml")
+    agent = resolve("ccbp", protocol, SETTINGS, Path()).build(protocol.world)
+    found = learn_a_toy_world(agent, ["policy/parameter_norm", "critic/parameter_norm", "policy/1/mass_reset"])
+    assert found == pytest.approx([-0.796171, 0.037284, 3.949575, 4.174813, 0.106221], rel=1e-4)
+
+
+def test_sac():
+    small = {"rollout_steps": 32, "warmup_steps": 256, "replay_ratio": 1 / 32, "activation": "swish", "name": "golden"}
+    agent = resolve("sac", load_protocol("slippery-cheetah-offpolicy"), small, Path()).build(None)
+    found = learn_a_toy_world(agent, ["policy/parameter_norm", "critic2/parameter_norm", "policy/temperature"])
+    assert found == pytest.approx([-0.392508, 0.749773, 11.724537, 12.088016, 0.177828], rel=1e-4)
 
 
 def test_classifier():
