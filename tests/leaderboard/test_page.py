@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from slippery_envs.evaluation import load_runs
+from slippery_envs.leaderboard.board import boards
+from slippery_envs.leaderboard.outputs import outputs
 from slippery_envs.leaderboard.text import printable
+from tests.evaluation.invented import write_entry
 
 if not (shutil.which("chromium") and shutil.which("chromedriver")):
     pytest.skip("needs chromium and chromedriver", allow_module_level=True)
@@ -82,6 +86,15 @@ def test_tabs_and_toggles_change_the_chart(page):
     page.find_element("link text", "digits").click()
     drawn(page, other_than=second)
     assert set(names(page)) == {"adam", "=1+1", "a|b"}
+
+
+def test_the_chart_starts_with_the_leaders_and_the_baselines_even_if_they_come_last(browser, tmp_path):
+    for place, name in enumerate([*"abcde", "adam-tuned", "adam"]):
+        write_entry(tmp_path / "runs", name, [900 - 100 * place + seed for seed in range(5)])
+    (tmp_path / "index.html").write_text(outputs(boards(load_runs(tmp_path)), tmp_path).texts["index.html"], "utf-8")
+    browser.get((tmp_path / "index.html").as_uri())
+    switched_on = [label.text.strip() for label in shown(browser, ".toggles label:has(:checked)")]
+    assert switched_on == ["a", "b", "c", "adam-tuned", "adam"]
 
 
 def test_an_entry_shows_its_seeds_budget_cost_and_command(page):

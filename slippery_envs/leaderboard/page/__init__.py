@@ -16,7 +16,7 @@ from slippery_envs.evaluation.entries import RETURNS
 from slippery_envs.evaluation.runs import Run, by_entry
 from slippery_envs.evaluation.tasks import task_frictions
 from slippery_envs.leaderboard import formats, tables, text
-from slippery_envs.leaderboard.board import Board
+from slippery_envs.leaderboard.board import BASELINES, Board
 from slippery_envs.leaderboard.figures.over_time import MOST_BANDS
 from slippery_envs.leaderboard.figures.plates import Plate
 from slippery_envs.leaderboard.figures.style import Styles
@@ -66,9 +66,10 @@ def _tab(board: Board, styles: Styles, out: Path) -> dict[str, Any]:
     entries, world = board.entries, board.protocol.world
     runs, seeds = by_entry(board.runs), dict(list(board.seeds.groupby("entry")))
     show = tables.scaled(entries, RETURNS)
+    drawn_at_first = sorted(entries["entry"], key=lambda name: name not in BASELINES)[:MOST_BANDS]
     details = [
         _details(entry, runs[board.name, entry["entry"]], seeds[entry["entry"]], show, out)
-        | {"style": styles[entry["entry"]]}
+        | {"style": styles[entry["entry"]], "is_drawn": entry["entry"] in drawn_at_first}
         for entry in entries.to_dict("records")
     ]
     curves = dict(list(board.curves.groupby("entry")))
