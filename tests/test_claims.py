@@ -1,5 +1,6 @@
 """The results that the manual quotes are those of the records, and the commands beside them can be run."""
 
+import json
 import re
 import runpy
 import shlex
@@ -16,6 +17,7 @@ from tests.test_docs import ROOT
 
 CLAIMS = ROOT / "docs/claims.md"
 INTERVAL = re.compile(r"-?[\d,.]+ \(-?[\d,.]+ to -?[\d,.]+\)|\d+% to \d+%")
+CHANCE = re.compile(r"P\(`([\w-]+)` beats `([\w-]+)`\) is ([\d.]+) \(([\d.]+) to ([\d.]+)\)")
 
 
 @pytest.mark.parametrize("page", [CLAIMS, ROOT / "README.md"], ids=lambda page: page.name)
@@ -24,9 +26,18 @@ def test_each_quoted_interval_follows_from_the_records(page, capsys):
     if page == CLAIMS:
         runpy.run_path(ROOT / "scripts/network_table.py")
     tables = [path.read_text(encoding="utf-8") for path in ROOT.glob("leaderboard/*/table.md")]
-    quoted = set(INTERVAL.findall(page.read_text(encoding="utf-8")))
+    quoted = set(INTERVAL.findall(CHANCE.sub("", page.read_text(encoding="utf-8"))))
     assert quoted
     assert quoted <= set(INTERVAL.findall("".join([*tables, capsys.readouterr().out])))
+
+
+def test_each_quoted_probability_is_that_of_its_pair_on_the_flagship():
+    table = json.loads((ROOT / "leaderboard/slippery-ant-small/table.json").read_text(encoding="utf-8"))
+    quoted = CHANCE.findall(CLAIMS.read_text(encoding="utf-8"))
+    assert quoted
+    for entry, over, *figures in quoted:
+        pair = table["entries"][entry]["improvement"][over]
+        assert list(map(float, figures)) == pytest.approx([pair["probability"], *pair["ci"]], abs=0.00501)
 
 
 def test_the_table_of_sweeps_is_that_of_the_records():
