@@ -90,6 +90,8 @@ def main_table(board: Board, with_baseline: bool = True) -> Table:
 
     scores = "Returns are the IQM" if board.quantity == RETURN else f"Scores are the IQM of the {board.quantity}"
     legend = f"{scores} across seeds, with its 95% interval."
+    if board.protocol and entries.dropna(subset="rank").duplicated(["division", "rank"]).any():
+        legend += " A rank is one plus the number of entries that beat this one beyond chance, so it may be shared."
     if (entries["standing"] == "provisional").any():
         legend += " A rank with * is provisional: not all seeds have run."
     if (entries["division"] == "open").any():

@@ -20,6 +20,7 @@ from slippery_envs.leaderboard.build import build
 from slippery_envs.leaderboard.figures.plates import board_plates
 from slippery_envs.leaderboard.page import reproduce_command
 from slippery_envs.leaderboard.settings import ablations
+from slippery_envs.leaderboard.tables import main_table
 from slippery_envs.leaderboard.text import printable
 from slippery_envs.protocols.entry import Component, Entry
 from slippery_envs.protocols.record import read_record
@@ -70,6 +71,18 @@ def test_runs_with_nothing_to_show_still_give_a_leaderboard(tmp_path):
     (board,) = build(tmp_path / "runs", tmp_path)
     assert board.entries["entry"].tolist() == ["failed at once", "no episodes"]
     assert "nan" not in (tmp_path / "table.md").read_text().lower()
+
+
+def test_a_table_explains_its_ranks_once_they_are_shared(tmp_path):
+    def shown():
+        (board,) = boards(evaluation.load_runs(tmp_path))
+        return board.entries["rank"].tolist(), "may be shared" in main_table(board).notes[0]
+
+    write_entry(tmp_path, "top", [100, 101, 102, 103, 104])
+    write_entry(tmp_path, "narrow", [90, 91, 92, 93, 94])
+    assert shown() == ([1, 2], False)
+    write_entry(tmp_path, "wide", [0, 10, 80, 150, 160])
+    assert shown() == ([1, 2, 1], True)
 
 
 def test_vector_figures_repeat_byte_for_byte(tmp_path):
