@@ -14,7 +14,7 @@ from slippery_envs.protocols.entry import TuningBudget
 from slippery_envs.protocols.protocol import CollapseRule, Protocol
 
 RETURN = "return"
-BASELINES = ("adam-tuned", "adam")  # improvement is reported over the first of these that ran
+BASELINES = ("adam-tuned", "adam", "sac")  # improvement is reported over the first of these that ran
 HEADLINES = ("slippery-ant-small", "permuted-ant-small")
 
 

@@ -51,6 +51,15 @@ def test_latex_compiles_within_the_line(site, tmp_path):
     assert b"Overfull" not in result.stdout
 
 
+@pytest.mark.parametrize("names", [("sac", "adam", "adam-tuned"), ("sac", "adam"), ("sac",)])
+def test_the_table_gives_the_chance_of_beating_the_baseline(tmp_path, names):
+    for place, name in enumerate(["worst", *names]):
+        write_entry(tmp_path, name, [100 * place + seed for seed in range(5)])
+    (board,) = boards(evaluation.load_runs(tmp_path))
+    chances = main_table(board).cells[f"P(beats {names[-1]})"].tolist()
+    assert chances == ["-", *["0.00 (0.00 to 0.00)"] * len(names)]
+
+
 def test_the_command_to_reproduce_is_one_command(tmp_path):
     entry = Entry("x", command="'my rule.py:Rule' --set a=$(id); echo")
     command = reproduce_command(read_record(write_record(tmp_path, entry, 0, 1, SMOKE)).header, [0, 1, 2])
