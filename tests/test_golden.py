@@ -37,6 +37,7 @@ def test_a_frozen_protocol_changes_only_with_its_version():
         ("steady-ant-small", 1): "652de64eab5fcde0",
         ("slippery-humanoid-small", 1): "41bf5592fcaa7927",
         ("permuted-mnist-small", 1): "e62ac007789ecc94",
+        ("slippery-cheetah-offpolicy", 1): "952c1780052a13b1",
     }
 
 
