@@ -31,11 +31,13 @@ def test_each_quoted_interval_follows_from_the_records(page, capsys):
     assert quoted <= set(INTERVAL.findall("".join([*tables, capsys.readouterr().out])))
 
 
-def test_each_quoted_probability_is_that_of_its_pair_on_the_flagship():
-    table = json.loads((ROOT / "leaderboard/slippery-ant-small/table.json").read_text(encoding="utf-8"))
-    quoted = CHANCE.findall(CLAIMS.read_text(encoding="utf-8"))
+def test_each_quoted_probability_is_that_of_its_pair_under_the_protocol_of_its_row():
+    rows = CLAIMS.read_text(encoding="utf-8").splitlines()
+    quoted = [(row, *chance) for row in rows for chance in CHANCE.findall(row)]
     assert quoted
-    for entry, over, *figures in quoted:
+    for row, entry, over, *figures in quoted:
+        protocol = re.search(r"\| `(\S+)[^|]*\|$", row)[1]
+        table = json.loads((ROOT / "leaderboard" / protocol / "table.json").read_text(encoding="utf-8"))
         pair = table["entries"][entry]["improvement"][over]
         assert list(map(float, figures)) == pytest.approx([pair["probability"], *pair["ci"]], abs=0.00501)
 
