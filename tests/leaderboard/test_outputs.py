@@ -17,7 +17,7 @@ from slippery_envs.errors import SlipperyError
 from slippery_envs.leaderboard import figures
 from slippery_envs.leaderboard.board import boards
 from slippery_envs.leaderboard.build import build
-from slippery_envs.leaderboard.figures.plates import board_plates
+from slippery_envs.leaderboard.figures.plates import board_plates, profile_plate
 from slippery_envs.leaderboard.page import reproduce_command
 from slippery_envs.leaderboard.settings import ablations
 from slippery_envs.leaderboard.tables import main_table
@@ -58,6 +58,14 @@ def test_the_table_gives_the_chance_of_beating_the_baseline(tmp_path, names):
     (board,) = boards(evaluation.load_runs(tmp_path))
     chances = main_table(board).cells[f"P(beats {names[-1]})"].tolist()
     assert chances == ["-", *["0.00 (0.00 to 0.00)"] * len(names)]
+
+
+def test_profiles_leave_out_a_protocol_that_has_other_entries(tmp_path):
+    for protocol, names in {"one": "abcd", "two": "ab", "apart": "xyz"}.items():
+        for name in names:
+            write_entry(tmp_path, name, [100 + seed for seed in range(5)], replace(TINY, name=protocol))
+    plate = profile_plate(boards(evaluation.load_runs(tmp_path)), figures.entry_styles("ab"))
+    assert set(plate.data["entry"]) == {"a", "b"}
 
 
 def test_the_command_to_reproduce_is_one_command(tmp_path):

@@ -94,14 +94,15 @@ def board_plates(board: Board, styles: Styles) -> Iterator[Plate]:
 
 
 def profile_plate(boards: Sequence[Board], styles: Styles) -> Plate | None:
-    """Across the protocols with a scale and at least half as many placed entries as the fullest one."""
+    """Across the protocols with a scale that have at least half of the fullest one's placed entries."""
     placed = {}
     for board in boards:
         entries = board.entries[board.entries["standing"] != "unranked"]
         if board.protocol and (entries["average"] > board.protocol.scoring.standing_still).any():
             placed[board.name] = board.seeds[board.seeds["entry"].isin(entries["entry"])]
-    counts = {name: seeds["entry"].nunique() for name, seeds in placed.items()}
-    chosen = [name for name, count in counts.items() if 2 * count >= max(counts.values())]
+    names = {protocol: set(seeds["entry"]) for protocol, seeds in placed.items()}
+    fullest = max(names.values(), key=len, default=set())
+    chosen = [protocol for protocol, ran in names.items() if 2 * len(ran & fullest) >= len(fullest)]
     if len(chosen) < 2:
         return None
     profiles = performance_profiles(pd.concat([placed[name] for name in chosen]))
