@@ -23,7 +23,7 @@ class Outputs:
 
 
 def outputs(boards: Sequence[Board], out: Path) -> Outputs:
-    styles = entry_styles(run.entry for board in boards for run in board.runs)
+    styles = entry_styles(*({run.entry for run in board.runs} for board in boards))
     texts: dict[str, str] = {}
     plates: dict[str, Plate] = {}
     overview = ["# Leaderboard\n", f"{PAPERS}\n"]

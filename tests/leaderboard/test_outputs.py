@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.legend import Legend
 
 from slippery_envs import evaluation
 from slippery_envs.errors import SlipperyError
@@ -18,6 +19,7 @@ from slippery_envs.leaderboard import figures
 from slippery_envs.leaderboard.board import boards
 from slippery_envs.leaderboard.build import build
 from slippery_envs.leaderboard.figures.plates import board_plates, profile_plate
+from slippery_envs.leaderboard.outputs import outputs
 from slippery_envs.leaderboard.page import reproduce_command
 from slippery_envs.leaderboard.settings import ablations
 from slippery_envs.leaderboard.tables import main_table
@@ -137,6 +139,16 @@ def test_plots_draw_their_numbers_into_the_given_axes(tmp_path):
 def test_thirty_entries_each_have_a_look_of_their_own():
     styles = figures.entry_styles(map(str, range(30))).values()
     assert len({style[:2] for style in styles}) == len({(style.colour, style.marker) for style in styles}) == 33
+
+
+def test_the_entries_of_later_tables_take_no_colour_from_the_headline(tmp_path):
+    for protocol, names in {"slippery-ant-small": ["adam", "ccbp", "redo", "regrama"], "other": "bcdefgh"}.items():
+        for name in names:
+            write_entry(tmp_path, name, [100], replace(TINY, name=protocol))
+    figure = Figure()
+    outputs(boards(evaluation.load_runs(tmp_path)), tmp_path).plates["slippery-ant-small/curves"].draw(figure)
+    (legend,) = figure.findobj(Legend)
+    assert len({line.get_color() for line in legend.get_lines()}) == len(legend.get_lines()) == 4
 
 
 def test_an_ablation_is_three_entries_that_differ_in_one_number(tmp_path):

@@ -36,9 +36,12 @@ class Style(NamedTuple):
 Styles = Mapping[str, Style]
 
 
-def entry_styles(names: Iterable[str]) -> dict[str, Style]:
-    """Give every name that any of your figures shows, and pass the result to each as `styles`."""
-    ordered = [*FIXED, *sorted(set(names).difference(FIXED))]
+def entry_styles(names: Iterable[str], *lesser: Iterable[str]) -> dict[str, Style]:
+    """Give every name that any of your figures shows, and pass the result to each as `styles`.
+
+    Colours come round again after ten names, so each group of `lesser` names takes what those before it leave.
+    """
+    ordered = dict.fromkeys(name for group in (FIXED, *map(sorted, (names, *lesser))) for name in group)
     return {
         name: Style(
             COLOURS[slot % len(COLOURS)], DASHES[slot // len(COLOURS) % len(DASHES)], MARKERS[slot % len(MARKERS)]
