@@ -10,11 +10,12 @@ from slippery_envs import evaluation
 from slippery_envs.envs.catalogue import own_environment
 from slippery_envs.evaluation.runs import Run
 from slippery_envs.evaluation.seeds import collapse_rule
+from slippery_envs.evaluation.statistics import MIN_SEEDS
 from slippery_envs.protocols.entry import TuningBudget
 from slippery_envs.protocols.protocol import CollapseRule, Protocol
 
 RETURN = "return"
-BASELINES = ("adam-tuned", "adam", "sac")  # improvement is reported over the first of these that ran
+BASELINES = ("adam-tuned", "adam", "sac")
 HEADLINES = ("slippery-ant-small", "permuted-ant-small")
 
 
@@ -77,8 +78,11 @@ class Board:
 
     @functools.cached_property
     def baseline(self) -> str | None:
-        names = set(self.entries["entry"])
-        return next((name for name in BASELINES if name in names), None)
+        """The strongest, which need not be `adam-tuned` where its rate is inherited from another protocol."""
+        strengths = {
+            entry["entry"]: (entry["seeds"] >= MIN_SEEDS, entry["average"]) for entry in self.entries.to_dict("records")
+        }
+        return max((name for name in BASELINES if name in strengths), key=strengths.__getitem__, default=None)
 
 
 def boards(runs: Iterable[Run], collapse: CollapseRule | None = None) -> list[Board]:

@@ -53,13 +53,20 @@ def test_latex_compiles_within_the_line(site, tmp_path):
     assert b"Overfull" not in result.stdout
 
 
-@pytest.mark.parametrize("names", [("sac", "adam", "adam-tuned"), ("sac", "adam"), ("sac",)])
-def test_the_table_gives_the_chance_of_beating_the_baseline(tmp_path, names):
+@pytest.mark.parametrize("names", [("sac", "adam", "adam-tuned"), ("adam-tuned", "adam"), ("sac",)])
+def test_the_table_gives_the_chance_of_beating_the_strongest_baseline(tmp_path, names):
     for place, name in enumerate(["worst", *names]):
         write_entry(tmp_path, name, [100 * place + seed for seed in range(5)])
     (board,) = boards(evaluation.load_runs(tmp_path))
     chances = main_table(board).cells[f"P(beats {names[-1]})"].tolist()
     assert chances == ["-", *["0.00 (0.00 to 0.00)"] * len(names)]
+
+
+def test_one_lucky_seed_does_not_make_a_baseline(tmp_path):
+    write_entry(tmp_path, "adam", [100 + seed for seed in range(5)])
+    write_entry(tmp_path, "adam-tuned", [200])
+    (board,) = boards(evaluation.load_runs(tmp_path))
+    assert board.baseline == "adam"
 
 
 def test_profiles_leave_out_a_protocol_that_has_other_entries(tmp_path):
