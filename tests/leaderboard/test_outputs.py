@@ -53,7 +53,7 @@ def test_latex_compiles_within_the_line(site, tmp_path):
     assert b"Overfull" not in result.stdout
 
 
-@pytest.mark.parametrize("names", [("sac", "adam", "adam-tuned"), ("adam-tuned", "adam"), ("sac",)])
+@pytest.mark.parametrize("names", [("sac", "adam", "adam-tuned"), ("adam-tuned", "adam"), ("sac", "adam"), ("sac",)])
 def test_the_table_gives_the_chance_of_beating_the_strongest_baseline(tmp_path, names):
     for place, name in enumerate(["worst", *names]):
         write_entry(tmp_path, name, [100 * place + seed for seed in range(5)])
